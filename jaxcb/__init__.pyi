@@ -1,0 +1,1 @@
+from ._core.errors import InputError as InputError

@@ -1,0 +1,1 @@
+"""Pytrees, input checks and the contracts: what every other layer builds on."""

@@ -1,0 +1,23 @@
+"""The error that bad input raises, and the wording that its messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_NAMES_LISTED = 30
+
+
+class InputError(ValueError):
+    """Something the caller supplied is wrong. The message names it and says what was expected."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """The error for a name that is not among `known`, suggesting the nearest one."""
+    names = [str(each) for each in known]
+    by_folded = {each.casefold(): each for each in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    listed = ", ".join(names[:_MOST_NAMES_LISTED])
+    if len(names) > _MOST_NAMES_LISTED:
+        listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
+    choices = f"Choose from: {listed}." if names else "There are none."
+    return InputError(f"unknown {kind} {name!r}.{hint} {choices}")
