@@ -1,0 +1,189 @@
+"""The G-test of "the reward is independent of the action, given the context"."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from jaxcb._core.errors import InputError, unknown_name
+from jaxcb._logs.record import Log
+from jaxcb._logs.request import check_whole
+from jaxcb._logs.sampling import HYPERGEOMETRIC_LIMIT, generator
+
+_METHODS = ("auto", "chi-square", "permutation")
+_LEAST_EXPECTED = 5
+_LARGEST_BIAS = 0.1  # In standard deviations of the chi-square law.
+_QUICK_DRAWS = 30_000_000
+_MOST_DRAWS = 1_000_000_000
+_MOST_PERMUTATIONS = 10_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class GTest:
+    """A small `p_value` is evidence against benignness. A large one is not evidence for it.
+
+    Attributes:
+        statistic: G, summed over the contexts.
+        degrees_of_freedom: Counting only the actions and rewards that occur in each context. With
+            none, the log cannot test anything, and the p-values are 1.
+        p_value: By `method`. By permutation it is never below `1 / (permutations + 1)`.
+        method: "chi-square" or "permutation".
+        permutations: How many were drawn, or 0.
+        chi_square_p_value: The large-sample p-value, whichever method was used.
+        sparse: Whether the cells are too thin to trust the large-sample p-value.
+        rewards_grouped: Whether some context's rewards were grouped into classes.
+    """
+
+    statistic: float
+    degrees_of_freedom: int
+    p_value: float
+    method: str
+    permutations: int
+    chi_square_p_value: float
+    sparse: bool
+    rewards_grouped: bool
+
+
+def g_test(
+    log: Log,
+    *,
+    method: Literal["auto", "chi-square", "permutation"] = "auto",
+    permutations: int | None = None,
+    classes: int = 5,
+    seed: int = 0,
+) -> GTest:
+    """Test whether the reward's law, given the context, is the same under every action.
+
+    G = 2 sum O log(O / E) over each context's table of actions by rewards.
+
+    Args:
+        log: The log to test.
+        method: "auto" permutes the actions within each context if the cells are sparse.
+        permutations: By default 9,999, and down to 999 for tables with many cells.
+        classes: A context with more distinct rewards than this has them grouped into this many
+            classes of neighbouring values, as equal in size as ties allow.
+        seed: For the permutations.
+    """
+    from scipy.special import chdtrc
+
+    if method not in _METHODS:
+        raise unknown_name("method", method, _METHODS)
+    if permutations is not None:
+        permutations = check_whole("permutations", permutations, 1)
+    rng = generator(seed, "permute")
+    found = list(_context_tables(log, check_whole("classes", classes, 2)))
+    tables = [table for table, _ in found]
+    statistic = max(sum(float(_g(table, _expected(table)).sum()) for table in tables), 0.0)
+    freedom = sum(map(_freedom, tables))
+    large_sample = float(chdtrc(freedom, statistic)) if freedom else 1.0
+    sparse = _is_sparse(tables, freedom)
+    grouped = any(grouped for _, grouped in found)
+    result = GTest(statistic, freedom, large_sample, "chi-square", 0, large_sample, sparse, grouped)
+    if not freedom or method == "chi-square" or (method == "auto" and not sparse):
+        return result
+
+    permutations = permutations or int(np.clip(_QUICK_DRAWS // freedom, 999, 9999))
+    if permutations > _MOST_PERMUTATIONS or permutations * freedom > _MOST_DRAWS:
+        raise InputError(
+            f"{permutations:,} permutations of {freedom:,} free cells are too many. Use fewer "
+            "permutations, actions or contexts."
+        )
+    null = np.zeros(permutations)
+    for table in tables:
+        null += _permuted_g(table, permutations, rng)
+    # Sparse tables tie often, and rounding must not break a tie in favour of rejecting.
+    as_large = int((null >= statistic - 1e-7 * (1 + statistic)).sum())
+    p_value = (as_large + 1) / (permutations + 1)
+    return dataclasses.replace(
+        result, p_value=p_value, method="permutation", permutations=permutations
+    )
+
+
+def _context_tables(log: Log, classes: int) -> Iterator[tuple[np.ndarray, bool]]:
+    """Each context's counts by action and reward, if both vary, and whether it was grouped."""
+    law = log.law
+    actions, contexts = np.divmod(law.cells(), len(log.context_labels))
+    seen = np.flatnonzero(law.counts)
+    seen = seen[np.argsort(contexts[seen], kind="stable")]
+    for entries in np.split(seen, np.flatnonzero(np.diff(contexts[seen])) + 1):
+        present, rows = np.unique(actions[entries], return_inverse=True)
+        values, columns = np.unique(law.values[entries], return_inverse=True)
+        if len(present) < 2 or len(values) < 2:
+            continue
+        counts = law.counts[entries]
+        if grouped := len(values) > classes:
+            columns = _group(np.bincount(columns, counts), classes)[columns]
+        width = columns.max() + 1
+        table = np.bincount(rows * width + columns, counts, len(present) * width)
+        yield table.reshape(-1, width).astype(np.int64), grouped
+
+
+def _group(counts: np.ndarray, classes: int) -> np.ndarray:
+    """The class of each sorted value. It ignores the actions, so the test stays valid.
+
+    Each cut aims at an equal share of what is left. Plain quantiles would all fall on the zero
+    of a reward that is nearly always zero.
+    """
+    through = np.cumsum(counts)
+    lasts: list[int] = []
+    start, done = 0, 0.0
+    for left in range(classes, 1, -1):
+        if start >= len(counts) - 1:
+            break
+        target = done + (through[-1] - done) / left
+        lasts.append(start + int(np.argmin(np.abs(through[start:-1] - target))))
+        start, done = lasts[-1] + 1, through[lasts[-1]]
+    return np.searchsorted(lasts, np.arange(len(counts)))
+
+
+def _freedom(table: np.ndarray) -> int:
+    return (table.shape[0] - 1) * (table.shape[1] - 1)
+
+
+def _expected(table: np.ndarray) -> np.ndarray:
+    return np.outer(table.sum(axis=1) / table.sum(), table.sum(axis=0))
+
+
+def _g(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Each cell's part of G. The added E - O sums to 0, and keeps large counts from cancelling."""
+    excess = observed - expected
+    relative = np.where(observed > 0, excess / expected, 0.0)
+    return 2 * (observed * np.log1p(relative) - excess)
+
+
+def _is_sparse(tables: list[np.ndarray], freedom: int) -> bool:
+    """Whether an expected count is small, or many cells' small biases add up (Williams, 1976)."""
+    bias = 0.0
+    for table in tables:
+        if _expected(table).min() < _LEAST_EXPECTED:
+            return True
+        total = float(table.sum())
+        by_row, by_column = ((total / table.sum(axis=axis)).sum() - 1 for axis in (1, 0))
+        bias += by_row * by_column / (6 * total)
+    return bool(bias > _LARGEST_BIAS * np.sqrt(2 * freedom))
+
+
+def _permuted_g(table: np.ndarray, permutations: int, rng: np.random.Generator) -> np.ndarray:
+    """`[permutations]` G after shuffling the actions of one context.
+
+    A shuffle deals the rewards out to the actions without replacement, so each cell is
+    hypergeometric given those before it, and the cost does not grow with the rows.
+    """
+    if table.sum() >= HYPERGEOMETRIC_LIMIT:
+        raise InputError(
+            f"permutation needs fewer than {HYPERGEOMETRIC_LIMIT:,} observations in each context, "
+            f"got {table.sum():,}. Pass method='chi-square'."
+        )
+    undealt = np.repeat(table.sum(axis=0)[:, None], permutations, axis=1)
+    statistic = np.zeros(permutations)
+    for size, expected in zip(table.sum(axis=1), _expected(table), strict=True):
+        wanted, later = np.full(permutations, size), undealt.sum(axis=0)
+        for column, stock in enumerate(undealt):
+            later -= stock
+            last = column == len(undealt) - 1
+            dealt = wanted if last else rng.hypergeometric(stock, later, wanted)
+            statistic += _g(dealt, expected[column])
+            stock -= dealt
+            wanted = wanted - dealt
+    return statistic

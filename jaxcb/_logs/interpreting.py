@@ -1,0 +1,196 @@
+"""From the columns as saved to a `Log`: gaps, counts, labels, bins and rewards."""
+
+import numpy as np
+
+from jaxcb._core.errors import InputError
+from jaxcb._logs.bins import bin_column, quantile_edges
+from jaxcb._logs.labels import (
+    Factor,
+    blank_values,
+    cross,
+    doubt_unbinned,
+    find_label,
+    label_column,
+)
+from jaxcb._logs.numbers import NO_VALUE, read_numbers, show_number
+from jaxcb._logs.record import Log, Rows, tabulate
+from jaxcb._logs.request import Request
+from jaxcb._logs.rows import TOTAL
+from jaxcb._logs.table import Column, Notes, fold, renumber
+
+MOST_CELLS = 10_000_000
+MOST_OBSERVATIONS = 10**15  # Counts stay exact in float64.
+
+
+def interpret(columns: dict[str, Column], request: Request, notes: Notes) -> Log:
+    numbers = {
+        name: read_numbers(column, role)
+        for name, column in columns.items()
+        if (role := _numeric_role(name, request))
+    }
+    gaps = {
+        name: np.isnan(numbers[name]) if name in numbers else _label_gaps(column, request)
+        for name, column in columns.items()
+    }
+    keep = _rows_to_keep(columns, numbers, gaps, request, notes)
+    if not keep.all():
+        for name, column in columns.items():
+            used, _ = renumber(column.codes[keep], len(column.values))
+            columns[name], gaps[name] = column.select(keep), gaps[name][used]
+            if name in numbers:
+                numbers[name] = numbers[name][used]
+    if request.count is None:
+        counts = np.ones(keep.sum(), dtype=np.int64)
+    else:
+        counts = numbers[request.count][columns[request.count].codes].astype(np.int64)
+
+    cuts = dict(request.cuts)
+    for name, levels in request.quantiles.items():
+        weights = np.bincount(columns[name].codes, counts)
+        cuts[name] = quantile_edges(numbers[name], weights, levels)
+        if len(cuts[name]) < len(levels):
+            made = f"{len(cuts[name]) + 1} of the {len(levels) + 1} bins asked for"
+            notes.add(f"column {name!r} has so many ties that it gives {made}.", doubt=True)
+    factors = {}
+    for name in request.labelled:
+        if name in cuts:
+            factors[name] = bin_column(name, numbers[name], columns[name].codes, cuts[name])
+        else:
+            factors[name] = label_column(columns[name], gaps[name], request.similar_labels, notes)
+
+    actions, action_values = cross([factors[name] for name in request.action], "action")
+    contexts, context_values = cross([factors[name] for name in request.context], "context")
+    shape = len(actions.labels), len(contexts.labels)
+    if shape[0] * shape[1] > MOST_CELLS:
+        raise InputError(
+            f"{shape[0]:,} actions by {shape[1]:,} contexts make more than {MOST_CELLS:,} cells. "
+            "Use fewer columns, or bin them with cuts= or quantiles=."
+        )
+    if request.successes is None:
+        rewards = _in_range(columns[request.reward], numbers[request.reward], request.reward_range)
+    else:
+        rewards = _successes(factors[request.reward], request.successes)
+    reward_range = request.reward_range or (0.0, 1.0)
+    rows = Rows(actions.codes, contexts.codes, rewards, counts)
+    law, _ = tabulate(rows, shape, reward_range[0])
+
+    for name in request.context:
+        doubt_unbinned(factors[name], notes)
+    if request.count is not None:
+        _doubt_summary(rows, reward_range, list(factors.values()), notes)
+    return Log(
+        action_labels=actions.labels,
+        context_labels=contexts.labels,
+        action_columns=request.action,
+        context_columns=request.context,
+        action_values=action_values,
+        context_values=context_values,
+        cuts={name: tuple(edges) for name, edges in cuts.items()},
+        reward_range=reward_range,
+        rows=rows,
+        law=law,
+        notes=tuple(notes.every),
+    )
+
+
+def _numeric_role(name: str, request: Request) -> str | None:
+    if name == request.count:
+        return "count"
+    if name == request.reward and request.successes is None:
+        return "reward"
+    return "value to bin" if name in request.cuts or name in request.quantiles else None
+
+
+def _label_gaps(column: Column, request: Request) -> np.ndarray:
+    gaps = blank_values(column)
+    if column.name == request.reward:
+        # NA is a fine action or context, but an unknown outcome must not pass for a failure.
+        absent = NO_VALUE - {fold(str(value)) for value in request.successes or ()}
+        gaps |= [fold(column.text(index)) in absent for index in range(len(gaps))]
+    return gaps
+
+
+def _rows_to_keep(
+    columns: dict[str, Column],
+    numbers: dict[str, np.ndarray],
+    gaps: dict[str, np.ndarray],
+    request: Request,
+    notes: Notes,
+) -> np.ndarray:
+    """`[rows]` False for a row with a count of 0, or with a gap that the caller chose to drop."""
+    keep = np.ones(len(columns[request.reward].codes), dtype=bool)
+    if request.count is not None:
+        keep = _counted_rows(columns[request.count], numbers[request.count], notes)
+    counted = keep.copy()
+    for name, column in columns.items():
+        lacking = gaps[name][column.codes] & counted
+        if not lacking.any():
+            continue
+        where = column.select(lacking)
+        place = where.locate(np.ones(len(where.values), dtype=bool))
+        can_label = _numeric_role(name, request) not in ("count", "reward")
+        if request.missing == "drop":
+            notes.add(f"{place}: dropped.")
+            keep &= ~lacking
+        elif request.missing == "label" and can_label:
+            notes.add(f"{place}: {'a failure' if name == request.reward else 'labelled missing'}.")
+        else:
+            kept = "count them as failures" if name == request.reward else "give them a label"
+            other = f", or missing='label' to {kept}" if can_label else ""
+            raise InputError(
+                f"{place}. Fill it in, or pass missing='drop' to leave such rows out{other}."
+            )
+    if not keep.any():
+        raise InputError("the log has no observations: every row has a gap or a count of 0.")
+    return keep
+
+
+def _counted_rows(column: Column, counts: np.ndarray, notes: Notes) -> np.ndarray:
+    invalid = (counts < 0) | (np.floor(counts) < counts)
+    if invalid.any():
+        raise InputError(f"{column.locate(invalid)}, but a count is a whole number, at least 0.")
+    if np.nansum(np.minimum(counts, 2 * MOST_OBSERVATIONS)[column.codes]) > MOST_OBSERVATIONS:
+        raise InputError(f"column {column.name!r} adds up to more than {MOST_OBSERVATIONS:,}.")
+    if (counts == 0).any():
+        notes.add(f"{column.locate(counts == 0)}: a label that has only such rows is left out.")
+    return (counts != 0)[column.codes]
+
+
+def _in_range(column: Column, values: np.ndarray, stated: tuple[float, float] | None) -> np.ndarray:
+    low, high = stated or (0.0, 1.0)
+    outside = (values < low) | (values > high)
+    if outside.any():
+        fix = "Widen reward_range" if stated else "Pass reward_range=(low, high)"
+        raise InputError(
+            f"{column.locate(outside)}, outside the reward range [{show_number(low)}, "
+            f"{show_number(high)}]; the column runs from {show_number(values.min())} to "
+            f"{show_number(values.max())}. {fix}, or pass reward=(column, value) if one value "
+            "counts as success."
+        )
+    return values[column.codes]
+
+
+def _successes(factor: Factor, successes: tuple[object, ...]) -> np.ndarray:
+    kind = f"value of column {factor.name!r}:"
+    places = [find_label(kind, value, factor.labels) for value in successes]
+    return np.isin(factor.codes, places).astype(np.float64)
+
+
+def _doubt_summary(
+    rows: Rows, reward_range: tuple[float, float], factors: list[Factor], notes: Notes
+) -> None:
+    """Warn of a counted table that holds totals or averages in place of observations."""
+    for factor in factors:
+        for label in filter(lambda each: TOTAL.fullmatch(fold(each)), factor.labels):
+            notes.add(
+                f"column {factor.name!r} has {label!r}. If those rows are totals, remove them.",
+                doubt=True,
+            )
+    cells = rows.actions * (rows.contexts.max() + 1) + rows.contexts
+    one_row_each = np.bincount(cells).max() == 1
+    if one_row_each and rows.counts.max() > 1 and not np.isin(rows.rewards, reward_range).all():
+        notes.add(
+            "each cell has one row, so its reward is read as certain. If the rewards are averages, "
+            "simulations and tests will understate the noise: give each outcome a row and a count.",
+            doubt=True,
+        )

@@ -1,0 +1,119 @@
+"""Numbers as people write them: decimal commas, grouped thousands, TRUE and yes."""
+
+import contextlib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from jaxcb._core.errors import InputError
+from jaxcb._logs.table import Column, fold, tidy
+
+TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
+_SHORT_TRUTH = {"f": 0, "t": 1, "n": 0, "y": 1}
+SPREADSHEET_ERROR = re.compile(r"#(n/a|(div/0|value|ref|num|null|spill|calc)!|name\?)", re.I)
+NO_VALUE = frozenset({"", "na", "n/a", "nan", "null", "<na>"})
+
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other} '\u2019])\d{{3}}(\2\d{{3}})*)"
+        rf"([{mark}]\d*)?([eE][+-]?\d{{1,3}})?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+_GROUPING = {mark: str.maketrans(mark, ".", other + " '\u2019") for mark, other in (".,", ",.")}
+_PLAIN = re.compile(r"[0-9eE+\-.,\n ]*")
+
+
+def plain_digits(text: str) -> str:
+    """`text` with full-width digits and the typographic minus as ASCII."""
+    if text.isascii():
+        return text.strip()
+    # Not NFKC throughout, which would turn 10² into 102.
+    narrow = re.sub(r"[\uff01-\uff5e]+", lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    return tidy(narrow).replace("\u2212", "-")
+
+
+def python_number(text: str, mark: str) -> str | None:
+    """`text` as Python would write it, if it is a number with the decimal mark `mark`."""
+    return text.translate(_GROUPING[mark]) if _NUMBER[mark].fullmatch(text) else None
+
+
+def certain_marks(texts: Iterable[str]) -> Iterable[str]:
+    """The decimal mark of each text that is a number under one mark only."""
+    for text in texts:
+        if "." in text or "," in text:
+            text = plain_digits(text)
+            fitting = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
+            if len(fitting) == 1:
+                yield fitting[0]
+
+
+def decimal_mark(column: Column) -> str | None:
+    """The column's decimal mark, or None if all that it holds reads both ways, as 1,234 does."""
+    if column.decimal:
+        return column.decimal
+    for mark in certain_marks(column.values):
+        return mark
+    used = {
+        mark for text in column.values if _reads_both_ways(text) for mark in ".," if mark in text
+    }
+    if not used:
+        return "."
+    return column.likely_decimal if used == {column.likely_decimal} else None
+
+
+def _reads_both_ways(text: str) -> bool:
+    marked = "." in text or "," in text
+    return marked and all(pattern.fullmatch(plain_digits(text)) for pattern in _NUMBER.values())
+
+
+def read_numbers(column: Column, role: str) -> np.ndarray:
+    """The column's distinct values as float64, with NaN where a value is missing."""
+    if isinstance(column.values, np.ndarray):
+        numbers = column.values.astype(np.float64)
+    else:
+        mark = decimal_mark(column)
+        if mark is None:
+            unclear = np.array([_reads_both_ways(text) for text in column.values])
+            raise InputError(
+                f"{column.locate(unclear)}, where the mark could separate decimals or thousands. "
+                "Pass decimal='.' or decimal=','."
+            )
+        numbers = _convert(column.values, mark)
+    unreadable = np.isinf(numbers)
+    if unreadable.any():
+        hint = {
+            "reward": " If one value counts as success, pass reward=(column, value).",
+        }.get(role, "")
+        raise InputError(
+            f"{column.locate(unreadable)}, but the {role} must be a finite number, with no unit "
+            f"and the same decimal mark in every row.{hint}"
+        )
+    return numbers + 0.0  # -0.0 becomes 0.0
+
+
+def _convert(texts: Sequence[str], mark: str) -> np.ndarray:
+    joined = "\n".join(texts)
+    if _PLAIN.fullmatch(joined) and ("," if mark == "." else ".") not in joined:
+        with contextlib.suppress(ValueError):
+            return np.array([float(text.replace(mark, ".") or "nan") for text in texts])
+    return np.array([_convert_one(text, mark) for text in texts], dtype=np.float64)
+
+
+def _convert_one(text: str, mark: str) -> float:
+    """The number in `text`: NaN if it stands for no value, and infinity if it is unreadable."""
+    number = python_number(plain_digits(text), mark) or python_number(tidy(text), mark)
+    if number:
+        return float(number)
+    word = fold(text)
+    if word in NO_VALUE or SPREADSHEET_ERROR.fullmatch(word):
+        return np.nan
+    return TRUTH.get(word, _SHORT_TRUTH.get(word, np.inf))
+
+
+def show_number(number: float) -> str:
+    """The shortest text that reads back as `number`, without a trailing `.0`."""
+    return repr(float(number) + 0.0).removesuffix(".0")

@@ -1,0 +1,91 @@
+"""`read_log`, the one way in for an experiment's log."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from jaxcb._core.errors import InputError
+from jaxcb._logs import request as arguments
+from jaxcb._logs.interpreting import interpret
+from jaxcb._logs.record import Log
+from jaxcb._logs.sampling import check_share, hold_out
+from jaxcb._logs.sources import read_columns
+from jaxcb._logs.table import LogWarning, Notes
+
+
+def read_log(
+    source: Any,
+    *,
+    action: str | Sequence[str],
+    context: str | Sequence[str],
+    reward: str | tuple[str, Any],
+    reward_range: tuple[float, float] | None = None,
+    count: str | None = None,
+    cuts: Mapping[str, float | Sequence[float]] | None = None,
+    quantiles: Mapping[str, int | Sequence[float]] | None = None,
+    held_out: float | None = None,
+    seed: int = 0,
+    missing: Literal["error", "drop", "label"] = "error",
+    similar_labels: Literal["error", "merge", "keep"] = "error",
+    sheet: str | None = None,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+) -> Log:
+    """Read the log of a randomised experiment: an action, a context and a reward in each row.
+
+    Args:
+        source: A DataFrame, or the path or open file of a CSV, TSV, Excel or Parquet table.
+        action: The column, or columns, of the action.
+        context: The column, or columns, of the context.
+        reward: A numeric column, or `(column, value)` for 1 where the column has that value and
+            0 elsewhere. The value may be a list of values, or the label of a bin.
+        reward_range: The range of a numeric reward, if not [0, 1]. Rewards keep their units.
+        count: A column that says how many equal observations each row stands for.
+        cuts: Edges by column. `{"x": [1, 5]}` gives the bins `<= 1`, `(1, 5]` and `> 5`.
+        quantiles: By column, a number of bins of equal size, or the levels to cut at.
+        held_out: The share of each action's observations to set aside for `told_marginals`.
+        seed: For the held-out split.
+        missing: Whether a row with a gap is refused, dropped, or labelled "(missing)".
+        similar_labels: Whether labels like "Mail" and "MAIL" are refused, merged or kept apart.
+        sheet: The sheet of a workbook, needed only if several have the columns.
+        separator: The separator of a text file, found by default.
+        decimal: The decimal mark, needed only where numbers read both ways, as 1,234 does.
+        encoding: The encoding of a text file, if not Unicode or Windows-1252.
+
+    Raises:
+        InputError: If anything is wrong or ambiguous. The message names the row and the remedy.
+
+    Warns:
+        LogWarning: If the log can be read but looks like a slip. `Log.notes` has these and more.
+    """
+    reward_column, successes = arguments.reward_and_successes(reward)
+    request = arguments.Request(
+        action=arguments.column_names("action", action),
+        context=arguments.column_names("context", context),
+        reward=reward_column,
+        successes=successes,
+        reward_range=arguments.check_range(reward_range),
+        count=count,
+        cuts=arguments.check_cuts(cuts),
+        quantiles=arguments.check_quantiles(quantiles),
+        missing=missing,
+        similar_labels=similar_labels,
+        sheet=sheet,
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+    )
+    share = None if held_out is None else check_share(held_out)
+    arguments.check_whole("seed", seed, 0)
+    notes = Notes()
+    prefix = f"{os.fspath(source)}: " if isinstance(source, str | os.PathLike) else ""
+    try:
+        log = interpret(read_columns(source, request, notes), request, notes)
+    except InputError as error:
+        error.args = (f"{prefix}{error}",)
+        raise
+    for doubt in notes.doubts:
+        warnings.warn(prefix + doubt, LogWarning, stacklevel=2)
+    return log if share is None else hold_out(log, share, seed=seed)

@@ -1,0 +1,165 @@
+"""From the rows of a text file or a sheet to the columns asked for."""
+
+import array
+import itertools
+import operator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxcb._core.errors import InputError
+from jaxcb._logs.numbers import certain_marks
+from jaxcb._logs.table import Column, Notes, check_row_count, find_column, fold, loose_name, tidy
+
+HEAD_ROWS = 200
+_CHUNK_ROWS = 500  # Small enough that a chunk stays in the cache and dies young.
+TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal|average|mean):?")
+
+
+class Header(NamedTuple):
+    """The row that looks most like the header. A better one compares as greater."""
+
+    names_found: int
+    width: int
+    place: int
+
+
+def find_header(head: Sequence[Sequence[str]], names: Sequence[str]) -> Header:
+    """The first row with most of `names`; failing any, the first of the table's usual width."""
+    wanted = [loose_name(name) for name in names]
+    best = Header(0, 0, 0)
+    for place, row in enumerate(head):
+        cells = {loose_name(cell) for cell in row if len(cell) < 1000}
+        found = sum(name in cells for name in wanted)
+        if found > best.names_found:
+            best = Header(found, len(row), place)
+        if found == len(wanted):
+            break
+    if best.names_found:
+        return best
+    widths = [sum(bool(cell.strip()) for cell in row) for row in head]
+    usual = Counter(filter(None, widths)).most_common(1)
+    if not usual:
+        return best
+    place = next(place for place, width in enumerate(widths) if width >= usual[0][0])
+    return Header(0, usual[0][0], place)
+
+
+class _Screen:
+    """Tells rows of data from the rest, and refuses a row whose cells may have shifted."""
+
+    def __init__(self, header: list[str], places: list[int], ragged: bool, notes: Notes) -> None:
+        self.header, self.places, self.ragged, self.notes = header, places, ragged, notes
+        self.named = max(place for place, cell in enumerate(header) if cell.strip()) + 1
+        self.folded = [fold(cell) for cell in header[: self.named]]
+        self.width: int | None = None
+
+    def all_plain(self, chunk: list[list[str]]) -> bool:
+        """Whether every row is certainly data. This is quick, and nearly always true."""
+        if self.width is None or set(map(len, chunk)) != {self.width}:
+            return False
+        extra = range(len(self.header), self.width)
+        if any(any(map(operator.itemgetter(place), chunk)) for place in extra):
+            return False
+        cells = set(map(str.lower, map(str.strip, map(operator.itemgetter(self.places[0]), chunk))))
+        return "" not in cells and cells.isdisjoint(self.folded)
+
+    def is_data(self, row: list[str], number: int) -> bool:
+        text = "".join(row).strip()
+        if not text or text == "```":
+            return False
+        if self.ragged:
+            row += [""] * (len(self.header) - len(row))
+            del row[len(self.header) :]
+        else:
+            self._check_width(row, number)
+        self.width = self.width or len(row)
+        if row[self.places[0]].strip().lower() in self.folded:
+            cells = [fold(cell) for cell in row[: self.named]]
+            if cells == self.folded:
+                self.notes.add(f"row {number} repeats the header and was skipped.")
+                return False
+            if sorted(cells) == sorted(self.folded):
+                raise InputError(
+                    f"row {number} repeats the header with its columns in another order. "
+                    "Give the joined tables the same order."
+                )
+        return True
+
+    def _check_width(self, row: list[str], number: int) -> None:
+        # Where the last column may be empty, an empty extra cell can be a shifted one.
+        uneven = self.width not in (None, len(row)) and self.named - 1 not in self.places
+        if len(row) < self.named or "".join(row[len(self.header) :]).strip() or uneven:
+            expected = (
+                f"earlier rows have {self.width}" if uneven else f"the header has {self.named}"
+            )
+            raise InputError(
+                f"row {number} has {len(row)} cell{'s' * (len(row) != 1)} and {expected}: "
+                f"{[cell[:30] for cell in row[:12]]}. Put quotes around a value that holds the "
+                "separator, give every column a name and a cell, and remove text below the table."
+            )
+
+
+def collect_columns(
+    rows: Iterator[list[str]],
+    header_place: int,
+    names: Sequence[str],
+    notes: Notes,
+    *,
+    ragged: bool,
+    decimal: str | None,
+    usual_decimal: str | None,
+) -> dict[str, Column]:
+    """Read the columns `names` from all of a source's `rows`, numbered as a spreadsheet would.
+
+    `ragged` says that cells keep their column whatever a row's length, as they do in a sheet.
+    """
+    *above, header = itertools.islice(rows, header_place + 1)
+    places = [find_column(name, header) for name in names]
+    if skipped := sum(bool("".join(row).strip()) for row in above):
+        notes.add(
+            f"the header is row {header_place + 1}; the {skipped} filled above it were skipped."
+        )
+    screen = _Screen(header, places, ragged, notes)
+    distinct: list[dict[str, int]] = [defaultdict(itertools.count().__next__) for _ in names]
+    codes = [array.array("i") for _ in names]
+    numbers = array.array("i")
+    first: list[list[str]] = []
+    last: list[list[str]] = []
+    done = header_place + 1
+    while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
+        kept: Sequence[int] = range(done + 1, done + 1 + len(chunk))
+        done += len(chunk)
+        check_row_count(done - header_place - 1)
+        if not screen.all_plain(chunk):
+            data = [pair for pair in zip(chunk, kept, strict=True) if screen.is_data(*pair)]
+            chunk, kept = [row for row, _ in data], [number for _, number in data]
+        numbers.extend(kept)
+        for place, seen, column in zip(places, distinct, codes, strict=True):
+            column.extend(map(seen.__getitem__, map(operator.itemgetter(place), chunk)))
+        first, last = first or chunk, chunk or last
+    if not numbers:
+        raise InputError("the log has a header but no rows of data.")
+    _refuse_total(last[-1], numbers[-1], first + last)
+
+    marks = set(certain_marks(itertools.chain.from_iterable(row[:100] for row in first)))
+    likely = usual_decimal if not marks else marks.pop() if len(marks) == 1 else None
+    return {
+        name: Column(name, list(seen), np.asarray(column), np.asarray(numbers), decimal, likely)
+        for name, seen, column in zip(names, distinct, codes, strict=True)
+    }
+
+
+def _refuse_total(row: list[str], number: int, sample: list[list[str]]) -> None:
+    """Refuse a last row that starts with a word like Total, unless other rows do too."""
+    place, cell = next((place, cell) for place, cell in enumerate(row) if cell.strip())
+    if TOTAL.fullmatch(fold(cell)) and not any(
+        other is not row and other[place : place + 1] == [cell] for other in sample
+    ):
+        raise InputError(
+            f"row {number} starts with {tidy(cell)!r} and looks like a row of totals. "
+            "Remove it or, if it is data, move it up."
+        )
