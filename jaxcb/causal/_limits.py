@@ -1,0 +1,21 @@
+"""Sizes past which an input is refused. docs/networks.md lists them."""
+
+import math
+
+from jaxcb._core.errors import InputError
+
+FILE_BYTES = 2**26  # before and after gzip
+PARENTS = 32
+NETWORK_ENTRIES = 2**25  # all the tables of a network together
+ACTIONS = 2**18
+CONTEXTS = 2**20
+RESULT_ENTRIES = 2**26  # actions x contexts x reward values
+STEP_ENTRIES = 2**27  # the table that one step of a contraction spans
+CONTRACTION_ENTRIES = 2**36  # those tables, summed over steps and actions
+
+
+def check_size(what: str, size: int, limit: int, advice: str = "") -> None:
+    if size > limit:
+        # Python refuses to print an integer of over 4,300 digits.
+        shown = f"{size:,}" if size < 10**15 else f"about 10^{math.log10(size):.0f}"
+        raise InputError(f"{what}: {shown} is over the limit of {limit:,}. {advice}".rstrip())

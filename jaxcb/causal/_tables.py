@@ -1,0 +1,165 @@
+"""Turns a network, its actions, a context and a reward into a bandit's exact tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxcb._core.errors import InputError
+from jaxcb.causal import _limits
+from jaxcb.causal._actions import ActionSet, Combine, Intervene, Intervention, action_label
+from jaxcb.causal._contraction import joint_laws
+from jaxcb.causal._graph import observed_nodes
+from jaxcb.causal._names import Names, assignment, brief, known_name
+from jaxcb.causal._network import Network, check_network
+
+Reward = tuple[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BanditTables:
+    """A bandit's exact laws, as read-only float64 arrays.
+
+    Where an action cannot reach a context, the reward's law is that of the actions that can.
+
+    Attributes:
+        marginals: `[A, Z]`, P(context | action).
+        means: `[A, Z]`, E[reward | action, context].
+        reward_values: `[K]`, the different rewards in rising order; (0, 1) for a state.
+        reward_probabilities: `[A, Z, K]`, P(reward | action, context).
+        action_labels: Such as `observe` and `do(smoke=no)`.
+        context_labels: Such as `bronc=yes, either=no`; `any` for the empty context.
+        interventions: For each action, the state of each node that it sets.
+    """
+
+    marginals: NDArray[np.float64]
+    means: NDArray[np.float64]
+    reward_values: NDArray[np.float64]
+    reward_probabilities: NDArray[np.float64]
+    action_labels: tuple[str, ...]
+    context_labels: tuple[str, ...]
+    interventions: tuple[Intervention, ...]
+
+    def action_means(self) -> NDArray[np.float64]:
+        """`[A]`, each action's expected reward."""
+        return np.einsum("az,az->a", self.marginals, self.means)
+
+    def benign_gap(self) -> float:
+        """The largest spread of `means[:, z]` over the actions that can reach `z`."""
+        reached = self.marginals > 0
+        highest = self.means.max(axis=0, where=reached, initial=-np.inf)
+        lowest = self.means.min(axis=0, where=reached, initial=np.inf)
+        return float((highest - lowest).max())
+
+    def __repr__(self) -> str:
+        actions, contexts, values = self.reward_probabilities.shape
+        return f"<BanditTables: {actions} actions, {contexts} contexts, {values} reward values>"
+
+
+def tabulate(
+    network: Network,
+    *,
+    intervene: Intervene,
+    context: Names,
+    reward: Reward,
+    include_null: bool = True,
+    combine: Combine = "single",
+) -> BanditTables:
+    """The exact law of (context, reward) under each intervention.
+
+    Args:
+        network: The network.
+        intervene: Nodes, each of which may be set to any of its states, or interventions as
+            mappings from node to state.
+        context: The nodes seen after acting, which may be intervened on too. The last runs fastest.
+        reward: `(node, state)` pays 1 in that state and 0 in the others. `(node, values)` pays a
+            value per state, given as a mapping or as a list in the order of the states.
+        include_null: Whether to put the action that sets nothing first, unless `{}` is listed.
+        combine: An action sets one of the nodes (`"single"`), all of them (`"joint"`), or any of
+            them (`"subsets"`).
+    """
+    check_network(network)
+    actions = ActionSet(network, intervene, include_null, combine)
+    context = observed_nodes(network.graph, context, "context")
+    reward_node, values, indicator = _reward_values(network, reward)
+    contexts = math.prod(len(network.states(node)) for node in context)
+    _limits.check_size("number of contexts", contexts, _limits.CONTEXTS, "Use fewer context nodes.")
+    _limits.check_size(
+        "actions x contexts x reward values",
+        actions.count() * contexts * len(values),
+        _limits.RESULT_ENTRIES,
+        "Use fewer actions, or a smaller context.",
+    )
+
+    interventions = actions.interventions()
+    joint = joint_laws(network, interventions, context, reward_node, indicator)
+    marginals = joint.sum(axis=-1)
+    pooled = _conditional(joint.sum(axis=0), _conditional(joint.sum(axis=(0, 1)), 0.0))
+    probabilities = _conditional(joint, pooled)
+    marginals /= marginals.sum(axis=-1, keepdims=True)
+    means = np.clip(probabilities @ values, values[0], values[-1])
+    for array in (marginals, means, values, probabilities):
+        array.flags.writeable = False
+    context_states = product(*(network.states(node) for node in context))
+    return BanditTables(
+        marginals=marginals,
+        means=means,
+        reward_values=values,
+        reward_probabilities=probabilities,
+        action_labels=tuple(action_label(each) for each in interventions),
+        context_labels=tuple(assignment(context, states) or "any" for states in context_states),
+        interventions=tuple(interventions),
+    )
+
+
+def _conditional(joint: NDArray[np.float64], fallback: Any) -> NDArray[np.float64]:
+    """`joint` scaled to sum to 1 along its last axis, or `fallback` where it has no mass."""
+    mass = joint.sum(axis=-1, keepdims=True)
+    return np.divide(joint, mass, out=np.full(joint.shape, fallback), where=mass > 0)
+
+
+def _reward_values(
+    network: Network, reward: Reward
+) -> tuple[str, NDArray[np.float64], NDArray[np.float64]]:
+    """The reward's node, its different values `[K]`, and which each state pays `[states, K]`."""
+    if not isinstance(reward, tuple | list) or len(reward) != 2:
+        raise InputError(
+            f"reward: expected (node, state) or (node, a value per state), got {brief(reward)}"
+        )
+    node = known_name(reward[0], network.nodes, "reward")
+    states, rule = network.states(node), reward[1]
+    if isinstance(rule, np.ndarray):
+        rule = rule.tolist()
+    if isinstance(rule, Mapping | Sequence) and not isinstance(rule, str | bytes):
+        paid = _value_per_state(node, states, rule)
+        values = np.unique(paid)
+    else:
+        winning = known_name(rule, states, "reward", f"state of {node}")
+        paid = np.array([float(state == winning) for state in states])
+        values = np.array([0.0, 1.0])
+    _limits.check_size("reward states x values", paid.size * values.size, _limits.RESULT_ENTRIES)
+    return node, values, (paid[:, None] == values).astype(np.float64)
+
+
+def _value_per_state(
+    node: str, states: tuple[str, ...], rule: Mapping | Sequence
+) -> NDArray[np.float64]:
+    paid = list(rule)
+    if isinstance(rule, Mapping):
+        kind = f"state of {node}"
+        by_state = {known_name(key, states, "reward", kind): value for key, value in rule.items()}
+        if missing := [state for state in states if state not in by_state]:
+            raise InputError(f"reward: no value for the state {missing[0]!r} of {node!r}")
+        paid = [by_state[state] for state in states]
+    numbers = all(isinstance(value, Real | np.bool_) and math.isfinite(value) for value in paid)
+    if len(rule) != len(states) or not numbers:
+        raise InputError(
+            f"reward: expected a finite number for each of the {len(states)} states of {node!r}, "
+            f"got {brief(rule)}"
+        )
+    return np.array(paid, dtype=np.float64)
