@@ -13,7 +13,7 @@ from jaxcb._logs.rows import HEAD_ROWS, collect_columns, find_header
 from jaxcb._logs.table import Column, Notes
 
 _SEPARATORS = ",;\t| "
-_HEAD_BYTES = 4_000_000
+_HEAD_BYTES = 1_000_000
 _MARKS = (  # UTF-32 first, since its little-endian mark begins with UTF-16's.
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),

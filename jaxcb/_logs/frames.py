@@ -9,6 +9,8 @@ import numpy as np
 from jaxcb._core.errors import InputError
 from jaxcb._logs.table import Column, cell_text, check_row_count, find_column
 
+_GAP_HINT = " pandas reads the labels None and NA as gaps, unless given keep_default_na=False."
+
 
 def read_frame(source: Any, names: Sequence[str], decimal: str | None) -> dict[str, Column]:
     """The columns `names` of a DataFrame, a mapping of columns or anything with `to_pandas`."""
@@ -64,7 +66,7 @@ def _column(name: str, cells: Any, rows: np.ndarray, decimal: str | None) -> Col
     if values.dtype.kind in "iu" and not gaps:
         return Column(name, values, codes, rows)
     texts = [cell_text(value, decimal) for value in distinct.tolist()]
-    return Column(name, texts + [""] * gaps, codes, rows, decimal)
+    return Column(name, texts + [""] * gaps, codes, rows, decimal, gap_hint=_GAP_HINT)
 
 
 def read_parquet(

@@ -122,10 +122,12 @@ def _context_tables(log: Log, classes: int) -> Iterator[tuple[np.ndarray, bool]]
 def _group(counts: np.ndarray, classes: int) -> np.ndarray:
     """The class of each sorted value. It ignores the actions, so the test stays valid.
 
-    Each cut aims at an equal share of what is left. Plain quantiles would all fall on the zero
-    of a reward that is nearly always zero.
+    Plain quantiles would all fall on the zero of a reward that is nearly always zero. So a common
+    value weighs no more than one class, and each cut aims at an equal share of what is left.
     """
-    through = np.cumsum(counts)
+    largest = np.sort(counts)[::-1][:classes]
+    shares = (counts.sum() - np.cumsum(largest) + largest) / np.arange(classes, 0, -1)
+    through = np.cumsum(np.minimum(counts, shares.min()))
     lasts: list[int] = []
     start, done = 0, 0.0
     for left in range(classes, 1, -1):

@@ -4,18 +4,18 @@ import numpy as np
 
 from jaxcb._core.errors import InputError
 from jaxcb._logs.bins import bin_column, quantile_edges
+from jaxcb._logs.doubts import doubt_odd_labels, doubt_summary, doubt_unbinned
 from jaxcb._logs.labels import (
     Factor,
     blank_values,
     cross,
-    doubt_unbinned,
     find_label,
     label_column,
+    stray_values,
 )
 from jaxcb._logs.numbers import NO_VALUE, read_numbers, show_number
 from jaxcb._logs.record import Log, Rows, tabulate
 from jaxcb._logs.request import Request
-from jaxcb._logs.rows import TOTAL
 from jaxcb._logs.table import Column, Notes, fold, renumber
 
 MOST_CELLS = 10_000_000
@@ -57,6 +57,7 @@ def interpret(columns: dict[str, Column], request: Request, notes: Notes) -> Log
             factors[name] = bin_column(name, numbers[name], columns[name].codes, cuts[name])
         else:
             factors[name] = label_column(columns[name], gaps[name], request.similar_labels, notes)
+            doubt_odd_labels(columns[name], gaps[name], factors[name], notes)
 
     actions, action_values = cross([factors[name] for name in request.action], "action")
     contexts, context_values = cross([factors[name] for name in request.context], "context")
@@ -77,7 +78,7 @@ def interpret(columns: dict[str, Column], request: Request, notes: Notes) -> Log
     for name in request.context:
         doubt_unbinned(factors[name], notes)
     if request.count is not None:
-        _doubt_summary(rows, reward_range, list(factors.values()), notes)
+        doubt_summary(rows, reward_range, list(factors.values()), notes)
     return Log(
         action_labels=actions.labels,
         context_labels=contexts.labels,
@@ -105,8 +106,10 @@ def _label_gaps(column: Column, request: Request) -> np.ndarray:
     gaps = blank_values(column)
     if column.name == request.reward:
         # NA is a fine action or context, but an unknown outcome must not pass for a failure.
-        absent = NO_VALUE - {fold(str(value)) for value in request.successes or ()}
-        gaps |= [fold(column.text(index)) in absent for index in range(len(gaps))]
+        words = [fold(column.text(index)) for index in range(len(gaps))]
+        unknown = stray_values(column, gaps) | [word in NO_VALUE for word in words]
+        successes = {fold(str(value)) for value in request.successes or ()}
+        gaps |= unknown & [word not in successes for word in words]
     return gaps
 
 
@@ -138,7 +141,8 @@ def _rows_to_keep(
             kept = "count them as failures" if name == request.reward else "give them a label"
             other = f", or missing='label' to {kept}" if can_label else ""
             raise InputError(
-                f"{place}. Fill it in, or pass missing='drop' to leave such rows out{other}."
+                f"{place}. Give it a value, or pass missing='drop' to leave such rows out{other}."
+                + column.gap_hint
             )
     if not keep.any():
         raise InputError("the log has no observations: every row has a gap or a count of 0.")
@@ -174,23 +178,3 @@ def _successes(factor: Factor, successes: tuple[object, ...]) -> np.ndarray:
     kind = f"value of column {factor.name!r}:"
     places = [find_label(kind, value, factor.labels) for value in successes]
     return np.isin(factor.codes, places).astype(np.float64)
-
-
-def _doubt_summary(
-    rows: Rows, reward_range: tuple[float, float], factors: list[Factor], notes: Notes
-) -> None:
-    """Warn of a counted table that holds totals or averages in place of observations."""
-    for factor in factors:
-        for label in filter(lambda each: TOTAL.fullmatch(fold(each)), factor.labels):
-            notes.add(
-                f"column {factor.name!r} has {label!r}. If those rows are totals, remove them.",
-                doubt=True,
-            )
-    cells = rows.actions * (rows.contexts.max() + 1) + rows.contexts
-    one_row_each = np.bincount(cells).max() == 1
-    if one_row_each and rows.counts.max() > 1 and not np.isin(rows.rewards, reward_range).all():
-        notes.add(
-            "each cell has one row, so its reward is read as certain. If the rewards are averages, "
-            "simulations and tests will understate the noise: give each outcome a row and a count.",
-            doubt=True,
-        )

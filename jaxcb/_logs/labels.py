@@ -16,12 +16,12 @@ from jaxcb._logs.numbers import (
     decimal_mark,
     plain_digits,
     python_number,
+    reads_both_ways,
 )
 from jaxcb._logs.table import Column, Notes, fold, renumber, tidy
 
 MOST_LABELS = 100_000
 MISSING_LABEL = "(missing)"
-_MANY_NUMBERS = 100
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
 
 
@@ -53,7 +53,8 @@ class _Reading(NamedTuple):
 
 
 def _read(text: str, mark: str | None) -> _Reading:
-    written = python_number(plain_digits(text), mark) if mark else None
+    unclear = mark is None and reads_both_ways(text)
+    written = None if unclear else python_number(plain_digits(text), mark or ".")
     # 1E5 is more often a plate's well or a clone than a number: programs write 1E+05.
     if written is None or len(written) > 100 or re.search(r"[eE]\d", written):
         return _Reading(text, text, None)
@@ -96,7 +97,6 @@ def label_column(column: Column, blank: np.ndarray, similar: str, notes: Notes) 
         readings[index] = _Reading(MISSING_LABEL, MISSING_LABEL, None)
     frequency = np.bincount(column.codes, minlength=len(readings))
     readings = _settle_similar(column, readings, frequency, similar, notes)
-    _doubt_strays(column, readings, frequency, blank, notes)
 
     order = {r.label: (r.number is None, r.number or 0, r.label) for r in readings}
     labels = tuple(sorted(order, key=order.__getitem__))
@@ -145,26 +145,12 @@ def _settle_similar(
     return settled
 
 
-def _doubt_strays(
-    column: Column, readings: list[_Reading], frequency: np.ndarray, blank: np.ndarray, notes: Notes
-) -> None:
-    """Warn of the odd word in a column of numbers or of yes and no."""
-    regular = np.array([r.number is not None or _truth(r.label) is not None for r in readings])
-    stray = ~regular & ~blank
+def stray_values(column: Column, blank: np.ndarray) -> np.ndarray:
+    """Which distinct values are the odd word in a column of numbers, or of yes and no."""
+    regular = [r.number is not None or _truth(r.label) is not None for r in _read_all(column)]
+    stray = ~np.array(regular) & ~blank
     rows = len(column.codes)
-    if rows >= 10 and 0 < frequency[stray].sum() <= max(1, rows // 50):
-        notes.add(f"{column.locate(stray)}, unlike the rest. It is kept as a label.", doubt=True)
-
-
-def doubt_unbinned(factor: Factor, notes: Notes) -> None:
-    """Warn of a context that looks like a raw measurement."""
-    many = len(factor.labels) > _MANY_NUMBERS
-    if many and all(python_number(label, ".") for label in factor.labels[:_MANY_NUMBERS]):
-        notes.add(
-            f"column {factor.name!r} has {len(factor.labels):,} different numbers, each a context "
-            "of its own. To bin them, pass cuts= or quantiles=.",
-            doubt=True,
-        )
+    return stray & (rows >= 10 and stray[column.codes].sum() <= max(1, rows // 50))
 
 
 def find_label(kind: str, value: object, labels: Sequence[str]) -> int:

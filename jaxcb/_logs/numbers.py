@@ -58,14 +58,18 @@ def decimal_mark(column: Column) -> str | None:
     for mark in certain_marks(column.values):
         return mark
     used = {
-        mark for text in column.values if _reads_both_ways(text) for mark in ".," if mark in text
+        mark for text in column.values if reads_both_ways(text) for mark in ".," if mark in text
     }
     if not used:
         return "."
+    # Whoever writes 1.200 with three decimals does not write 850 with none.
+    padded = any(text.endswith("0") and reads_both_ways(text) for text in column.values)
+    if padded and any(re.fullmatch(r"-?[1-9]\d\d?", text) for text in column.values):
+        return None
     return column.likely_decimal if used == {column.likely_decimal} else None
 
 
-def _reads_both_ways(text: str) -> bool:
+def reads_both_ways(text: str) -> bool:
     marked = "." in text or "," in text
     return marked and all(pattern.fullmatch(plain_digits(text)) for pattern in _NUMBER.values())
 
@@ -77,7 +81,7 @@ def read_numbers(column: Column, role: str) -> np.ndarray:
     else:
         mark = decimal_mark(column)
         if mark is None:
-            unclear = np.array([_reads_both_ways(text) for text in column.values])
+            unclear = np.array([reads_both_ways(text) for text in column.values])
             raise InputError(
                 f"{column.locate(unclear)}, where the mark could separate decimals or thousands. "
                 "Pass decimal='.' or decimal=','."
@@ -85,9 +89,7 @@ def read_numbers(column: Column, role: str) -> np.ndarray:
         numbers = _convert(column.values, mark)
     unreadable = np.isinf(numbers)
     if unreadable.any():
-        hint = {
-            "reward": " If one value counts as success, pass reward=(column, value).",
-        }.get(role, "")
+        hint = " If one value counts as success, pass reward=(column, value)." * (role == "reward")
         raise InputError(
             f"{column.locate(unreadable)}, but the {role} must be a finite number, with no unit "
             f"and the same decimal mark in every row.{hint}"

@@ -16,7 +16,7 @@ from jaxcb._logs.table import Column, Notes, check_row_count, find_column, fold,
 
 HEAD_ROWS = 200
 _CHUNK_ROWS = 500  # Small enough that a chunk stays in the cache and dies young.
-TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal|average|mean):?")
+TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal):?")
 
 
 class Header(NamedTuple):
@@ -32,7 +32,7 @@ def find_header(head: Sequence[Sequence[str]], names: Sequence[str]) -> Header:
     wanted = [loose_name(name) for name in names]
     best = Header(0, 0, 0)
     for place, row in enumerate(head):
-        cells = {loose_name(cell) for cell in row if len(cell) < 1000}
+        cells = {loose_name(cell) for cell in set(row) if len(cell) < 1000}
         found = sum(name in cells for name in wanted)
         if found > best.names_found:
             best = Header(found, len(row), place)
@@ -119,10 +119,8 @@ def collect_columns(
     """
     *above, header = itertools.islice(rows, header_place + 1)
     places = [find_column(name, header) for name in names]
-    if skipped := sum(bool("".join(row).strip()) for row in above):
-        notes.add(
-            f"the header is row {header_place + 1}; the {skipped} filled above it were skipped."
-        )
+    if any("".join(row).strip() for row in above):
+        notes.add(f"the header is row {header_place + 1}, and the text above it was skipped.")
     screen = _Screen(header, places, ragged, notes)
     distinct: list[dict[str, int]] = [defaultdict(itertools.count().__next__) for _ in names]
     codes = [array.array("i") for _ in names]
@@ -156,7 +154,8 @@ def collect_columns(
 def _refuse_total(row: list[str], number: int, sample: list[list[str]]) -> None:
     """Refuse a last row that starts with a word like Total, unless other rows do too."""
     place, cell = next((place, cell) for place, cell in enumerate(row) if cell.strip())
-    if TOTAL.fullmatch(fold(cell)) and not any(
+    summary = TOTAL.fullmatch(fold(cell)) or fold(cell) in ("average", "mean")
+    if summary and not any(
         other is not row and other[place : place + 1] == [cell] for other in sample
     ):
         raise InputError(

@@ -34,6 +34,7 @@ class Column:
         rows: `[rows]` What the source calls each row, for messages.
         decimal: The decimal mark that the caller stated, if any.
         likely_decimal: The mark that the rest of the source points to, if any.
+        gap_hint: A sentence for the message about an empty cell.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Column:
     rows: np.ndarray
     decimal: str | None = None
     likely_decimal: str | None = "."
+    gap_hint: str = ""
 
     def text(self, index: int) -> str:
         """The distinct value at `index`, as it would be typed."""

@@ -1,0 +1,281 @@
+"""Files as people save them give the clean file's tables, or a message that names the cause."""
+
+import gzip
+import io
+import re
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from jaxcb._core.errors import InputError
+from jaxcb._logs import read_log, table
+
+COLUMNS = {"action": "mail_kind", "context": "visit", "reward": "score"}
+CLEAN = """\
+mail_kind,visit,score,note
+Café crème,1,0.25,a
+None,0,0,b
+NA,1,1,c
+None,1,0.5,d
+Café crème,0,1,e
+Café crème,1,0.75,f
+"""
+HEADER, *LINES = CLEAN.splitlines()
+CELLS = [HEADER.split(",")] + [
+    [kind, int(visit), float(score), note]
+    for kind, visit, score, note in (line.split(",") for line in LINES)
+]
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+def assert_clean(log):
+    assert log.action_labels == ("Café crème", "NA", "None")
+    assert log.context_labels == ("0", "1")
+    assert log.counts.tolist() == [[1, 2], [0, 1], [1, 1]]
+    assert log.means.tolist() == [[1, 0.5], [0, 1], [0, 0.5]]
+    assert log.rows.rewards.tolist() == [0.25, 0, 1, 0.5, 1, 0.75]
+
+
+def read(content, **options):
+    data = content if isinstance(content, bytes) else content.encode()
+    return read_log(io.BytesIO(data), **{**COLUMNS, **options})
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "quoted decimal commas": re.sub(r"0\.(\d+)", r'"0,\1"', CLEAN),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace("Café crème", '"Café crème"').replace(",", "  "),
+    "stated separator": "sep=:\n" + CLEAN.replace(",", ":"),
+    **{
+        name: CLEAN.encode(name)
+        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+    },
+    "windows lines": CLEAN.replace("\n", "\r\n").rstrip(),
+    "old mac lines": CLEAN.replace("\n", "\r"),
+    "title": "Spring mailing, by visit, and score\n\n" + SEMICOLONS,
+    "comments": "# exported today\n# visit,score\n" + CLEAN,
+    "numpy header": "# " + CLEAN,
+    "empty rows": CLEAN.replace("b\n", "b\n\n  \n,,,\n , , , \n") + ",,,\n\n",
+    "stray spaces": CLEAN.replace(",", " , "),
+    "spaces round quotes": re.sub(r"[^,\n]+", r' "\g<0>" ', CLEAN),
+    "header case": CLEAN.replace(HEADER, "Mail Kind,VISIT,Score ,Note"),
+    "trailing separators": HEADER + "\n" + ",\n".join(LINES) + ",\n",
+    "1.0 for 1": CLEAN.replace("NA,1", "NA,1.0").replace("None,0", "None,0.00"),
+    "true and yes": CLEAN.replace("NA,1,1", "NA,TRUE,yes").replace("None,0,0", "None,no,False"),
+    "exponents": CLEAN.replace("0.25", "2.5E-01").replace("NA,1", "NA,1.00E+00"),
+    "invisible": CLEAN.replace("Café crème,0", "Cafe\u0301\xa0crème\u200b,0"),
+    "line break in a note": CLEAN.replace(",a\n", ',"one, two\nthree"\n'),
+    "joined files": CLEAN.replace("c\n", f"c\n\ufeff{HEADER.upper()}\n"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_an_ordinary_file_reads_as_the_clean_one(name, tmp_path):
+    content, path = SAME[name], tmp_path / "log.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    assert_clean(read_log(path, **COLUMNS))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (HEADER, "no rows"),
+        (CLEAN.replace("score", "scores"), "Did you mean 'scores'.*mail_kind, visit, scores, note"),
+        ("Title\na;b;c\n1;2;3\n4;5;6\n", "Choose from: a, b, c"),
+        (CLEAN.replace("note", "visit"), "ambiguous.*column 2.*column 4"),
+        (CLEAN.replace("0.5", "0,5"), "row 5 has 5 cells"),
+        (CLEAN.replace("0.5,d", "0,5,"), "row 5 has 5 cells"),
+        (CLEAN.replace("None,1,", "None,"), "row 5 has 3 cells"),
+        (CLEAN.replace(",b", ',"b'), "line 3.*quote"),
+        (CLEAN.replace(",b", ',"').replace(",d", ',"'), "line 3.*one row of 3"),
+        (CLEAN + "Total,4,3.5,\n", "row 8.*totals"),
+        (CLEAN + "visit,mail_kind,score,note\n1,NA,0,g\n", "row 8.*another order"),
+        (SEMICOLONS.replace("0.5", "0,5"), "'0,5' in row 5.*decimal mark"),
+        (CLEAN.replace("0.5", "50%"), "'50%' in row 5"),
+        (CLEAN.replace("0.5", "inf"), "'inf' in row 5"),
+        (CLEAN.replace("0.5", "0_5"), "'0_5' in row 5"),
+        (CLEAN.replace("0.5", "#DIV/0!"), "row 5.*missing='drop'"),
+        (CLEAN.replace("Café crème", "Письмо").encode("cp1251"), "line 2.*encoding="),
+        (CLEAN.encode() + "Café crème,1,1,g\n".encode("cp1252"), "line 8.*encoding="),
+        (CLEAN.encode("utf-16")[:-1], "not utf-16"),
+        (bytes(range(128)) * 10, "not text"),
+        (b"\xd0\xcf\x11\xe0" + bytes(100), r"\.xls"),
+        (b"PK\x03\x04broken", "not a readable Excel"),
+        (b"PAR1\x15broken", "not a readable Parquet"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+    ],
+    ids=lambda value: repr(value)[-24:],
+)
+def test_a_doubtful_file_is_refused_with_the_cause(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        ("a,1,0,5,x", "row 1202 has 5 cells"),
+        ("a,1,0", "row 1202 has 3 cells"),
+        (",1,0,x", "is empty in row 1202"),
+        ("visit,mail_kind,score,note", "row 1202 repeats"),
+    ],
+)
+def test_a_slip_deep_in_a_long_file_is_found(slip, message):
+    rows = "a,1,0,x\nb,0,1,y\n" * 600
+    with pytest.raises(InputError, match=message):
+        read(f"{HEADER}\n{rows}{slip}\n{rows}")
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "options", "expected"),
+    [
+        (";", ["1.234,5", "2.000", "7"], {}, [1234.5, 2000, 7]),
+        (";", ["1\xa0234,5", "\u22122,5"], {}, [1234.5, -2.5]),
+        (",", ['"1,234.5"', '"2,000"'], {}, [1234.5, 2000]),
+        (",", ["1.234", "2.500"], {}, [1.234, 2.5]),
+        (";", ["1,234", "0,125"], {}, [1.234, 0.125]),
+        (";", ["1.234", "7"], {"decimal": ","}, [1234, 7]),
+        (";", ["1.234", "7"], {"decimal": "."}, [1.234, 7]),
+        (";", ["1.234", "7"], {}, None),
+        (";", ["1,234", "7"], {}, None),
+        (",", ['"1,234"', "7"], {}, None),
+        ("\t", ["1.200", "850"], {}, None),
+    ],
+)
+def test_thousands_are_never_guessed(separator, cells, options, expected):
+    rows = [["mail_kind", "visit", "score"], *(["a", "0", cell] for cell in cells)]
+    text = "\n".join(map(separator.join, rows))
+    if expected is None:
+        with pytest.raises(InputError, match=r"row 2.*decimals or thousands"):
+            read(text, reward_range=(-9, 9999))
+    else:
+        assert read(text, reward_range=(-9, 9999), **options).rows.rewards.tolist() == expected
+
+
+def test_what_was_assumed_or_skipped_is_noted():
+    notes = read(("Title\n" + CLEAN + HEADER).encode("cp1252")).notes
+    assert re.search("Windows-1252.*header is row 2.*row 9 repeats", " ".join(notes))
+    assert read(CLEAN).notes == ()
+
+
+def test_stated_encoding_and_separator():
+    text = CLEAN.replace("None", "Письмо").replace("Café crème", "a").replace(",", "~")
+    assert (
+        read(text.encode("cp1251"), encoding="cp1251", separator="~").action_labels[2] == "Письмо"
+    )
+
+
+def test_typed_sources_match_the_text(tmp_path):
+    frame = pd.DataFrame(CELLS[1:], columns=CELLS[0])
+    frame.to_parquet(tmp_path / "log.parquet")
+    for source in (
+        frame,
+        frame.convert_dtypes(),
+        frame.astype(str),
+        frame.astype({"mail_kind": "category", "visit": float, "score": "float32"}),
+        frame.set_index(["mail_kind", "visit"]),
+        frame.reindex([0, 1, 99, 2, 3, 4, 5]),
+        frame.to_dict("list"),
+        tmp_path / "log.parquet",
+        io.BytesIO((tmp_path / "log.parquet").read_bytes()),
+        io.StringIO(CLEAN),
+    ):
+        assert_clean(read_log(source, **COLUMNS))
+
+
+def test_float32_lies_on_the_cut_that_it_shows():
+    frame = pd.DataFrame({"a": [0, 0], "z": np.float32([0.1, 0.2]), "y": [0, 1]})
+    log = read_log(frame, action="a", context="z", reward="y", cuts={"z": 0.1})
+    assert log.counts.tolist() == [[1, 1]]
+
+
+def test_labels_that_pandas_lost_get_a_hint():
+    with pytest.raises(InputError, match="keep_default_na"):
+        read_log(pd.read_csv(io.StringIO(CLEAN)), **COLUMNS)
+
+
+def test_a_workbook_is_searched_for_the_table():
+    offset = [["Title"], [], *([None, *row] for row in CELLS)]
+    log = read(workbook(About=[["Notes"]], Data=offset))
+    assert_clean(log)
+    assert "the sheet 'Data' was read." in log.notes
+    assert_clean(read(workbook(Data=CELLS), decimal=","))
+
+
+def test_two_fitting_sheets_need_a_choice():
+    data = workbook(Old=CELLS[:3], New=CELLS)
+    with pytest.raises(InputError, match=r"Old.*New.*sheet="):
+        read(data)
+    with pytest.raises(InputError, match="Choose from: Old, New"):
+        read(data, sheet="Newest")
+    assert_clean(read(data, sheet="new"))
+
+
+def test_a_sheet_that_understates_its_size_is_read_whole():
+    buffer = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(Data=CELLS))) as old,
+        zipfile.ZipFile(buffer, "w") as new,
+    ):
+        assert b"A1:D7" in old.read("xl/worksheets/sheet1.xml")
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"A1:D7", b"A1:D3"))
+    assert_clean(read(buffer.getvalue()))
+
+
+@pytest.mark.parametrize(
+    ("module", "start", "extra"),
+    [("openpyxl", b"PK\x03\x04", "excel"), ("pyarrow", b"PAR1\x15", "parquet")],
+)
+def test_a_missing_extra_is_named(module, start, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=rf"jaxcb\[{extra}\]"):
+        read(start)
+
+
+def test_a_wrong_source_is_named(tmp_path):
+    for source, message in ((tmp_path / "no.csv", "no.csv.*cannot be read"), (3, "got int")):
+        with pytest.raises(InputError, match=message):
+            read_log(source, **COLUMNS)
+
+
+def test_size_limits(monkeypatch):
+    monkeypatch.setattr(table, "MOST_ROWS", 5)
+    with pytest.raises(InputError, match="more than 5 rows"):
+        read(CLEAN)
+    monkeypatch.setattr(table, "MOST_BYTES", 6000)
+    for packed in (gzip.compress(CLEAN.encode() * 100), workbook(Data=CELLS)):
+        assert len(packed) < 6000
+        with pytest.raises(InputError, match="more than 6,000 bytes"):
+            read(packed)
+
+
+def test_reading_text_loads_no_heavy_library():
+    code = (
+        "import io, sys; from jaxcb._logs import read_log;"
+        "read_log(io.StringIO('a,z,y\\n0,0,1'), action='a', context='z', reward='y');"
+        "print([name for name in ('jax', 'pandas', 'scipy') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
