@@ -1,6 +1,7 @@
 """Reads the Bayesian Interchange Format, as bnlearn writes it and as JavaBayes does."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
@@ -49,8 +50,7 @@ class _Entry(NamedTuple):
 
 @dataclass
 class _Block:
-    node: str
-    parents: list[str]
+    heading: str
     line: int
     entries: list[_Entry] = field(default_factory=list)
 
@@ -124,18 +124,42 @@ def _one_name(text: str) -> str:
     return " ".join(_unquote(word) for word in _ITEM.findall(text))
 
 
-def _split_names(text: str, count: int | None = None) -> list[str]:
-    """Names parted by commas or spaces. A space is part of a name if only that gives `count`."""
+def _word_groups(text: str) -> list[list[str]]:
+    """The words between each comma and the next."""
     groups: list[list[str]] = [[]]
     for word in _ITEM.findall(text):
         if word == ",":
             groups.append([])
         else:
             groups[-1].append(_unquote(word))
-    groups = [group for group in groups if group]
+    return [group for group in groups if group]
+
+
+def _split_states(text: str, count: int) -> list[str]:
+    """States parted by commas or spaces. A space is part of a name if that gives `count`."""
+    groups = _word_groups(text)
     if len(groups) == count:
         return [" ".join(group) for group in groups]
     return [word for group in groups for word in group]
+
+
+def _split_nodes(text: str, known: Collection[str]) -> list[str]:
+    """Nodes parted by commas or spaces. A space is part of a name if only that makes it known."""
+    names = []
+    for words in _word_groups(text):
+        whole = " ".join(words)
+        names += [whole] if whole in known and not all(w in known for w in words) else words
+    return names
+
+
+def _family(block: _Block, known: Collection[str]) -> list[str]:
+    """The node and then its parents, from `a | b, c` or from `a b c`."""
+    parts = _HEADING.fullmatch(block.heading)
+    assert parts
+    before_bar, after_bar = (_split_nodes(part, known) for part in parts.groups())
+    if not before_bar or (after_bar and len(before_bar) > 1):
+        raise line_error(block.line, f"expected ( NODE | PARENTS ), got {brief(block.heading)}")
+    return before_bar + after_bar
 
 
 def _read_states(scanner: _Scanner, node: str, opening_line: int) -> list[str]:
@@ -144,7 +168,7 @@ def _read_states(scanner: _Scanner, node: str, opening_line: int) -> list[str]:
         line = scanner.line
         if states is None and (match := scanner.take(_TYPE)):
             count = int(match[1])
-            states = _split_names(match[2], count)
+            states = _split_states(match[2], count)
             if len(states) != count:
                 raise line_error(line, f"{node!r} declares {count} states and lists {len(states)}")
         elif not scanner.take(_PROPERTY):
@@ -156,11 +180,7 @@ def _read_states(scanner: _Scanner, node: str, opening_line: int) -> list[str]:
 
 
 def _read_block(scanner: _Scanner, heading: str, line: int) -> _Block:
-    parts = _HEADING.fullmatch(heading)
-    names = _split_names(f"{parts[1]} {parts[2]}") if parts else []
-    if not parts or not names or (parts[2].strip() and len(_split_names(parts[1])) != 1):
-        raise line_error(line, f"expected ( NODE | PARENTS ), got {brief(heading.strip())}")
-    block = _Block(names[0], names[1:], line)
+    block = _Block(heading.strip(), line)
     while not scanner.take(_CLOSE):
         line = scanner.line
         if label := scanner.take(_ROW):
@@ -171,33 +191,34 @@ def _read_block(scanner: _Scanner, heading: str, line: int) -> _Block:
             block.entries.append(_Entry(match[1].lower(), "", match[2], line))
         elif not scanner.take(_PROPERTY):
             scanner.expected(
-                f"'(STATES) ...;', 'table ...;', 'default ...;' or '}}' for {block.node!r}"
+                f"'(STATES) ...;', 'table ...;', 'default ...;' or '}}' for {brief(block.heading)}"
             )
     return block
 
 
 def _add_table(assembly: Assembly, block: _Block) -> None:
-    shape = assembly.open_table(block.node, block.parents, block.line)
+    node, *parents = _family(block, assembly.states)
+    shape = assembly.open_table(node, parents, block.line)
     tables = [entry for entry in block.entries if entry.kind == "table"]
     defaults = [entry for entry in block.entries if entry.kind == "default"]
     if tables and len(block.entries) > 1:
-        raise line_error(block.entries[1].line, f"{block.node!r} has other entries beside 'table'")
+        raise line_error(block.entries[1].line, f"{node!r} has other entries beside 'table'")
     if len(defaults) > 1:
-        raise line_error(defaults[1].line, f"{block.node!r} has a second default row")
+        raise line_error(defaults[1].line, f"{node!r} has a second default row")
     if tables:
         # In BIF the node's own state is the slowest index of a flat table.
-        flat = flat_table(block.node, tables[0].numbers, (shape[-1], *shape[:-1]), tables[0].line)
-        assembly.close_table(block.node, np.moveaxis(flat, 0, -1), tables[0].line)
+        flat = flat_table(node, tables[0].numbers, (shape[-1], *shape[:-1]), tables[0].line)
+        assembly.close_table(node, np.moveaxis(flat, 0, -1), tables[0].line)
         return
-    rows = LabelledRows(block.node, block.parents, assembly.states)
+    rows = LabelledRows(node, parents, assembly.states)
     for entry in block.entries:
         if entry.kind == "row":
             with at_line(entry.line):
-                label = _split_names(entry.label, len(block.parents))
+                label = _split_states(entry.label, len(parents))
                 row = rows.add(label, parse_numbers(entry.numbers, entry.line))
-            assembly.row_lines[block.node, row] = entry.line
+            assembly.row_lines[node, row] = entry.line
     line = defaults[0].line if defaults else block.line
     with at_line(line):
         if defaults:
             rows.fill_the_rest(parse_numbers(defaults[0].numbers, line))
-        assembly.close_table(block.node, rows.finish(), line)
+        assembly.close_table(node, rows.finish(), line)

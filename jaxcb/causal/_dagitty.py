@@ -141,7 +141,7 @@ class _Parser:
     def mark_nodes(self, nodes: list[str]) -> None:
         keys = self.attributes()
         if "selected" in keys:
-            self.fail(f"selection on {', '.join(nodes)} is not supported")
+            self.fail(f"selection on {brief(', '.join(nodes))} is not supported")
         if keys & {"latent", "unobserved", "u", "l"}:
             self.hidden.update(dict.fromkeys(nodes))
 

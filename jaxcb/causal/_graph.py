@@ -49,6 +49,7 @@ class CausalGraph:
         if not isinstance(graph, nx.DiGraph):
             raise InputError(f"graph: expected a networkx.DiGraph, got {type(graph).__name__}")
         marked = [n for n, data in graph.nodes.items() if data.get("hidden") or data.get("latent")]
+        marked += [node for node in getattr(graph, "latents", ()) if node not in marked]  # pgmpy
         every_hidden = {*as_names(marked, "graph"), *as_names(hidden, "hidden")}
         return cls(graph.edges(), nodes=list(graph), hidden=every_hidden)
 

@@ -9,7 +9,7 @@ import networkx as nx
 
 Point = tuple[float, float]
 
-_SWEEPS = 6
+_SWEEPS = 7  # down and up in turn, ending downwards
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Checks on the names of nodes and states, which are always kept as text."""
 
+import re
 import reprlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Set
@@ -11,6 +12,9 @@ from jaxcb._core.errors import InputError, unknown_name
 
 Names = str | Iterable[str]
 
+# Names are printed in messages and labels, where these would command the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 80
 brief = _repr.repr
@@ -20,7 +24,9 @@ def as_name(value: object, argument: str) -> str:
     """Text, or a number or Boolean written as text."""
     if not isinstance(value, str | Real | np.bool_) or value == "":
         raise InputError(f"{argument}: expected a name, got {brief(value)}")
-    return str(value)
+    if _CONTROL.search(name := str(value)):
+        raise InputError(f"{argument}: the name {brief(name)} holds a control character")
+    return name
 
 
 def as_list(values: object, argument: str, expected: str) -> list:

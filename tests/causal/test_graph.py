@@ -103,7 +103,7 @@ def test_dagitty_as_its_editor_exports():
         ("dag { a -> b", "expected '}', got the end"),
         ("dag { a [latent", "expected a name, got the end"),
         ("dag { a -> b } c", "nothing after the graph"),
-        ("dag { a [selected] }", "selection on a"),
+        ("dag { a [selected] }", "selection on 'a'"),
         ("dag { a -> b -> a }", "cycle: a -> b -> a"),
         ("{" * 2000, "nested"),
         ("", "no nodes"),

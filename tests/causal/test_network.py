@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxcb._core.errors import InputError
-from jaxcb.causal import Network, Node, from_pgmpy
+from jaxcb.causal import CausalGraph, Network, Node, from_pgmpy
 
 RAIN = Node("rain", ["yes", "no"], [0.2, 0.8])
 HOSE = Node("hose", [0, 1, 2], [0.5, 0.3, 0.2])
@@ -100,6 +100,7 @@ def test_pgmpy_rows_are_matched_by_label():
     assert network.parents("wet") == ("rain", "hose")
     np.testing.assert_allclose(network.table("wet"), WET)
     assert network.graph.hidden == {"hose"}
+    assert CausalGraph.from_networkx(pgmpy_stand_in()) == network.graph
 
 
 def test_inconsistent_pgmpy_models():

@@ -55,8 +55,10 @@ def test_awkward_names(write):
     network = Network(
         [
             Node("property", states, np.full(10, 0.1)),
-            Node("default", states[::-1], np.full(10, 0.1)),
-            Node("x.y-z", ["0", "1"], np.full((100, 2), 0.5), parents=["default", "property"]),
+            Node("default value", states[::-1], np.full(10, 0.1)),
+            Node(
+                "x.y-z w", ["0", "1"], np.full((100, 2), 0.5), parents=["default value", "property"]
+            ),
         ]
     )
     assert_same_network(parse_network(write(network, np.random.default_rng(0))), network)
@@ -100,6 +102,7 @@ def test_files_as_people_save_them(tmp_path, text, newline, encoding):
     [
         ("[ 3 ]", "[ 4 ]", "line 7: 'soil' declares 4 states and lists 3"),
         ("yes, no", "yes, yes", "line 3: states of 'rain': 'yes' is listed twice"),
+        ("12+", "\x1b[2J", "line 6: .* holds a control character"),
         ("variable soil", "variable rain", "line 6: .* already declared on line 3"),
         ("discrete [ 2 ]", "continuous", "line 4: expected 'type discrete"),
         ("0.2, 0.8", "0.2, 0.3, 0.5", "line 10: .* expected 2 probabilities, got 3"),
