@@ -14,7 +14,7 @@ from jaxcb._logs.sampling import HYPERGEOMETRIC_LIMIT, generator
 _METHODS = ("auto", "chi-square", "permutation")
 _LEAST_EXPECTED = 5
 _LARGEST_BIAS = 0.1  # In standard deviations of the chi-square law.
-_QUICK_DRAWS = 30_000_000
+_QUICK_DRAWS = 10_000_000
 _MOST_DRAWS = 1_000_000_000
 _MOST_PERMUTATIONS = 10_000_000
 

@@ -18,9 +18,8 @@ from jaxcb._logs.numbers import (
     python_number,
     reads_both_ways,
 )
-from jaxcb._logs.table import Column, Notes, fold, renumber, tidy
+from jaxcb._logs.table import MOST_LABELS, Column, Notes, fold, renumber, tidy
 
-MOST_LABELS = 100_000
 MISSING_LABEL = "(missing)"
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
 
@@ -59,7 +58,7 @@ def _read(text: str, mark: str | None) -> _Reading:
     if written is None or len(written) > 100 or re.search(r"[eE]\d", written):
         return _Reading(text, text, None)
     number = Decimal(written)
-    if re.match(r"[+-]?0\d", written):
+    if re.match(r"[+-]?0\d", written) or (number and abs(number.adjusted()) > 100):
         return _Reading(written, written, number)
     label = f"{number:f}" if number else "0"
     label = label.rstrip("0").removesuffix(".") if "." in label else label
@@ -69,10 +68,10 @@ def _read(text: str, mark: str | None) -> _Reading:
 
 
 def _read_all(column: Column) -> list[_Reading]:
-    if len(column.values) > 2 * MOST_LABELS:
+    if len(column.values) > MOST_LABELS:
         raise InputError(
-            f"column {column.name!r} has {len(column.values):,} different values, and at most "
-            f"{MOST_LABELS:,} can be labels. Bin it with cuts= or quantiles=."
+            f"column {column.name!r} has more than {MOST_LABELS:,} different values, too many "
+            "for labels. Bin it with cuts= or quantiles=."
         )
     mark = decimal_mark(column) if isinstance(column.values, list) else "."
     return [_read(column.text(index), mark) for index in range(len(column.values))]

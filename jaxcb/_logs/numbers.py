@@ -3,7 +3,7 @@
 import contextlib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -15,16 +15,20 @@ _SHORT_TRUTH = {"f": 0, "t": 1, "n": 0, "y": 1}
 SPREADSHEET_ERROR = re.compile(r"#(n/a|(div/0|value|ref|num|null|spill|calc)!|name\?)", re.I)
 NO_VALUE = frozenset({"", "na", "n/a", "nan", "null", "<na>"})
 
+_OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other} '\u2019])\d{{3}}(\2\d{{3}})*)"
-        rf"([{mark}]\d*)?([eE][+-]?\d{{1,3}})?",
+        rf"[+-]?(?:(?=[{mark}]?\d)\d*(?:[{mark}]\d*)?(?:[eE][+-]?\d{{1,3}})?"
+        rf"|[1-9]\d{{0,2}}([{other} '\u2019])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d*)?)",
         re.ASCII,
     )
-    for mark, other in (".,", ",.")
+    for mark, other in _OTHER_MARK.items()
 }
-_GROUPING = {mark: str.maketrans(mark, ".", other + " '\u2019") for mark, other in (".,", ",.")}
-_PLAIN = re.compile(r"[0-9eE+\-.,\n ]*")
+_GROUPING = {
+    mark: str.maketrans(mark, ".", other + " '\u2019") for mark, other in _OTHER_MARK.items()
+}
+_BLOCK = 64
+_BOTH_WAYS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
 
 def plain_digits(text: str) -> str:
@@ -41,7 +45,7 @@ def python_number(text: str, mark: str) -> str | None:
     return text.translate(_GROUPING[mark]) if _NUMBER[mark].fullmatch(text) else None
 
 
-def certain_marks(texts: Iterable[str]) -> Iterable[str]:
+def certain_marks(texts: Iterable[str]) -> Iterator[str]:
     """The decimal mark of each text that is a number under one mark only."""
     for text in texts:
         if "." in text or "," in text:
@@ -55,23 +59,24 @@ def decimal_mark(column: Column) -> str | None:
     """The column's decimal mark, or None if all that it holds reads both ways, as 1,234 does."""
     if column.decimal:
         return column.decimal
-    for mark in certain_marks(column.values):
+    if mark := next(certain_marks(column.values[:100]), None):
         return mark
-    used = {
-        mark for text in column.values if reads_both_ways(text) for mark in ".," if mark in text
-    }
+    # Searching one long text is several times quicker than a million short ones.
+    lines = "\n".join(map(plain_digits, column.values))
+    telling = re.finditer(rf"(?m)^(?!{_BOTH_WAYS}$)[-+0-9 '\u2019]*[.,].*", lines)
+    if mark := next(certain_marks(line[0] for line in telling), None):
+        return mark
+    used = {mark for mark in ".," if re.search(rf"(?m)^(?=.*[{mark}]){_BOTH_WAYS}$", lines)}
     if not used:
         return "."
     # Whoever writes 1.200 with three decimals does not write 850 with none.
-    padded = any(text.endswith("0") and reads_both_ways(text) for text in column.values)
-    if padded and any(re.fullmatch(r"-?[1-9]\d\d?", text) for text in column.values):
+    if re.search(r"(?m)[.,]\d\d0$", lines) and re.search(r"(?m)^-?[1-9]\d\d?$", lines):
         return None
     return column.likely_decimal if used == {column.likely_decimal} else None
 
 
 def reads_both_ways(text: str) -> bool:
-    marked = "." in text or "," in text
-    return marked and all(pattern.fullmatch(plain_digits(text)) for pattern in _NUMBER.values())
+    return bool(re.fullmatch(_BOTH_WAYS, plain_digits(text)))
 
 
 def read_numbers(column: Column, role: str) -> np.ndarray:
@@ -86,7 +91,7 @@ def read_numbers(column: Column, role: str) -> np.ndarray:
                 f"{column.locate(unclear)}, where the mark could separate decimals or thousands. "
                 "Pass decimal='.' or decimal=','."
             )
-        numbers = _convert(column.values, mark)
+        numbers = _convert_all(column.values, mark)
     unreadable = np.isinf(numbers)
     if unreadable.any():
         hint = " If one value counts as success, pass reward=(column, value)." * (role == "reward")
@@ -97,15 +102,23 @@ def read_numbers(column: Column, role: str) -> np.ndarray:
     return numbers + 0.0  # -0.0 becomes 0.0
 
 
-def _convert(texts: Sequence[str], mark: str) -> np.ndarray:
-    joined = "\n".join(texts)
-    if _PLAIN.fullmatch(joined) and ("," if mark == "." else ".") not in joined:
-        with contextlib.suppress(ValueError):
-            return np.array([float(text.replace(mark, ".") or "nan") for text in texts])
-    return np.array([_convert_one(text, mark) for text in texts], dtype=np.float64)
+def _convert_all(texts: list[str], mark: str) -> np.ndarray:
+    """A block at a time, so that the odd NA does not put a whole column on the slow path."""
+    numbers = np.empty(len(texts))
+    for start in range(0, len(texts), _BLOCK):
+        block = texts[start : start + _BLOCK]
+        joined = "|".join(block)
+        # float() would take 1_0 for 10.
+        if _OTHER_MARK[mark] not in joined and "_" not in joined and joined.count("|") < len(block):
+            with contextlib.suppress(ValueError):
+                plain = block if mark == "." else joined.replace(",", ".").split("|")
+                numbers[start : start + _BLOCK] = list(map(float, plain))
+                continue
+        numbers[start : start + _BLOCK] = [_convert(text, mark) for text in block]
+    return numbers
 
 
-def _convert_one(text: str, mark: str) -> float:
+def _convert(text: str, mark: str) -> float:
     """The number in `text`: NaN if it stands for no value, and infinity if it is unreadable."""
     number = python_number(plain_digits(text), mark) or python_number(tidy(text), mark)
     if number:
@@ -113,7 +126,7 @@ def _convert_one(text: str, mark: str) -> float:
     word = fold(text)
     if word in NO_VALUE or SPREADSHEET_ERROR.fullmatch(word):
         return np.nan
-    return TRUTH.get(word, _SHORT_TRUTH.get(word, np.inf))
+    return float(TRUTH.get(word, _SHORT_TRUTH.get(word, np.inf)))
 
 
 def show_number(number: float) -> str:

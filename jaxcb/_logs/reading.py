@@ -80,7 +80,7 @@ def read_log(
     share = None if held_out is None else check_share(held_out)
     arguments.check_whole("seed", seed, 0)
     notes = Notes()
-    prefix = f"{os.fspath(source)}: " if isinstance(source, str | os.PathLike) else ""
+    prefix = f"{os.fspath(source)[:300]}: " if isinstance(source, str | os.PathLike) else ""
     try:
         log = interpret(read_columns(source, request, notes), request, notes)
     except InputError as error:

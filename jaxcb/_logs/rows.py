@@ -5,14 +5,23 @@ import itertools
 import operator
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxcb._core.errors import InputError
 from jaxcb._logs.numbers import certain_marks
-from jaxcb._logs.table import Column, Notes, check_row_count, find_column, fold, loose_name, tidy
+from jaxcb._logs.table import (
+    MOST_LABELS,
+    Column,
+    Notes,
+    check_row_count,
+    find_column,
+    fold,
+    loose_name,
+    tidy,
+)
 
 HEAD_ROWS = 200
 _CHUNK_ROWS = 500  # Small enough that a chunk stays in the cache and dies young.
@@ -54,7 +63,8 @@ class _Screen:
     def __init__(self, header: list[str], places: list[int], ragged: bool, notes: Notes) -> None:
         self.header, self.places, self.ragged, self.notes = header, places, ragged, notes
         self.named = max(place for place, cell in enumerate(header) if cell.strip()) + 1
-        self.folded = [fold(cell) for cell in header[: self.named]]
+        self.titles = [cell.strip().lower() for cell in header[: self.named]]
+        self.repeated = False
         self.width: int | None = None
 
     def all_plain(self, chunk: list[list[str]]) -> bool:
@@ -64,30 +74,35 @@ class _Screen:
         extra = range(len(self.header), self.width)
         if any(any(map(operator.itemgetter(place), chunk)) for place in extra):
             return False
-        cells = set(map(str.lower, map(str.strip, map(operator.itemgetter(self.places[0]), chunk))))
-        return "" not in cells and cells.isdisjoint(self.folded)
+        # An empty row, or a second header, would show in every column.
+        for place in self.places:
+            cells = {cell.strip().lower() for cell in set(map(operator.itemgetter(place), chunk))}
+            if "" not in cells and cells.isdisjoint(self.titles):
+                return True
+        return False
 
     def is_data(self, row: list[str], number: int) -> bool:
-        text = "".join(row).strip()
-        if not text or text == "```":
-            return False
         if self.ragged:
             row += [""] * (len(self.header) - len(row))
             del row[len(self.header) :]
-        else:
-            self._check_width(row, number)
+        if "".join(row).strip() in ("", "```"):
+            return False
+        self._check_width(row, number)
         self.width = self.width or len(row)
-        if row[self.places[0]].strip().lower() in self.folded:
-            cells = [fold(cell) for cell in row[: self.named]]
-            if cells == self.folded:
-                self.notes.add(f"row {number} repeats the header and was skipped.")
-                return False
-            if sorted(cells) == sorted(self.folded):
-                raise InputError(
-                    f"row {number} repeats the header with its columns in another order. "
-                    "Give the joined tables the same order."
-                )
-        return True
+        if row[self.places[-1]].strip().lower() not in self.titles:
+            return True
+        cells = [cell.strip().lower() for cell in row[: self.named]]
+        if sorted(cells) != sorted(self.titles):
+            return True
+        if cells != self.titles:
+            raise InputError(
+                f"row {number} repeats the header with its columns in another order. "
+                "Give the joined tables the same order."
+            )
+        if not self.repeated:
+            self.notes.add(f"row {number} repeats the header, and every such row was skipped.")
+        self.repeated = True
+        return False
 
     def _check_width(self, row: list[str], number: int) -> None:
         # Where the last column may be empty, an empty extra cell can be a shifted one.
@@ -101,6 +116,25 @@ class _Screen:
                 f"{[cell[:30] for cell in row[:12]]}. Put quotes around a value that holds the "
                 "separator, give every column a name and a cell, and remove text below the table."
             )
+
+
+class _Coder:
+    """Numbers a column's distinct cells, until there are so many that looking does not pay."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, int] = defaultdict(itertools.count().__next__)
+        self.codes = array.array("i")
+        self.rest: list[str] = []
+
+    def extend(self, cells: Iterable[str]) -> None:
+        if len(self.seen) > MOST_LABELS:
+            self.rest.extend(cells)
+        else:
+            self.codes.fromlist(list(map(self.seen.__getitem__, cells)))
+
+    def finish(self) -> tuple[list[str], np.ndarray]:
+        later = len(self.seen) + np.arange(len(self.rest))
+        return [*self.seen, *self.rest], np.concatenate([self.codes, later])
 
 
 def collect_columns(
@@ -122,8 +156,7 @@ def collect_columns(
     if any("".join(row).strip() for row in above):
         notes.add(f"the header is row {header_place + 1}, and the text above it was skipped.")
     screen = _Screen(header, places, ragged, notes)
-    distinct: list[dict[str, int]] = [defaultdict(itertools.count().__next__) for _ in names]
-    codes = [array.array("i") for _ in names]
+    coders = [_Coder() for _ in names]
     numbers = array.array("i")
     first: list[list[str]] = []
     last: list[list[str]] = []
@@ -132,12 +165,14 @@ def collect_columns(
         kept: Sequence[int] = range(done + 1, done + 1 + len(chunk))
         done += len(chunk)
         check_row_count(done - header_place - 1)
+        if not all(chunk):  # Some writers leave an empty line after every row.
+            chunk, kept = list(filter(None, chunk)), list(itertools.compress(kept, chunk))
         if not screen.all_plain(chunk):
             data = [pair for pair in zip(chunk, kept, strict=True) if screen.is_data(*pair)]
             chunk, kept = [row for row, _ in data], [number for _, number in data]
         numbers.extend(kept)
-        for place, seen, column in zip(places, distinct, codes, strict=True):
-            column.extend(map(seen.__getitem__, map(operator.itemgetter(place), chunk)))
+        for place, coder in zip(places, coders, strict=True):
+            coder.extend(map(operator.itemgetter(place), chunk))
         first, last = first or chunk, chunk or last
     if not numbers:
         raise InputError("the log has a header but no rows of data.")
@@ -146,8 +181,8 @@ def collect_columns(
     marks = set(certain_marks(itertools.chain.from_iterable(row[:100] for row in first)))
     likely = usual_decimal if not marks else marks.pop() if len(marks) == 1 else None
     return {
-        name: Column(name, list(seen), np.asarray(column), np.asarray(numbers), decimal, likely)
-        for name, seen, column in zip(names, distinct, codes, strict=True)
+        name: Column(name, *coder.finish(), np.asarray(numbers), decimal, likely)
+        for name, coder in zip(names, coders, strict=True)
     }
 
 

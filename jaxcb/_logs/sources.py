@@ -33,13 +33,15 @@ def read_columns(source: Any, request: Request, notes: Notes) -> dict[str, Colum
     if isinstance(source, io.TextIOBase):
         request.refuse_unused("a text stream", "encoding")
         return _read_bytes(_read_text(source), request, notes)
-    if callable(getattr(type(source), "read", None)) or isinstance(source, io.IOBase):
+    if callable(getattr(source, "read", None)):
         return _read_bytes(_read_limited(source), request, notes)
     request.refuse_unused("a DataFrame", "sheet", "separator", "encoding")
     return read_frame(source, request.names, request.decimal)
 
 
 def _read_path(path: Path, request: Request, notes: Notes) -> dict[str, Column]:
+    if "\0" in str(path) or "\n" in str(path):
+        raise InputError("source must be a path. To read a table from a string, use io.StringIO.")
     try:
         with path.open("rb") as file:
             if file.seekable() and file.peek(5).startswith(_PARQUET):

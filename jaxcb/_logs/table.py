@@ -13,6 +13,7 @@ from jaxcb._core.errors import InputError, unknown_name
 
 MOST_ROWS = 50_000_000
 MOST_BYTES = 2**31
+MOST_LABELS = 100_000
 
 # Terminal colours, zero-width spaces, direction marks and soft hyphens.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\xad]")
@@ -29,7 +30,8 @@ class Column:
 
     Attributes:
         name: The name that the caller used for it.
-        values: The distinct cells: text, or an array where the source stores numbers.
+        values: The distinct cells: text, or an array where the source stores numbers. Past
+            `MOST_LABELS` they can only be numbers, and may repeat.
         codes: `[rows]` The place in `values` of each row's cell.
         rows: `[rows]` What the source calls each row, for messages.
         decimal: The decimal mark that the caller stated, if any.

@@ -71,6 +71,7 @@ SAME = {
         for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
     },
     "windows lines": CLEAN.replace("\n", "\r\n").rstrip(),
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
     "old mac lines": CLEAN.replace("\n", "\r"),
     "title": "Spring mailing, by visit, and score\n\n" + SEMICOLONS,
     "comments": "# exported today\n# visit,score\n" + CLEAN,
@@ -158,6 +159,7 @@ def test_a_slip_deep_in_a_long_file_is_found(slip, message):
         (";", ["1,234", "0,125"], {}, [1.234, 0.125]),
         (";", ["1.234", "7"], {"decimal": ","}, [1234, 7]),
         (";", ["1.234", "7"], {"decimal": "."}, [1.234, 7]),
+        (";", ["1.234E+03", "7"], {}, [1234, 7]),
         (";", ["1.234", "7"], {}, None),
         (";", ["1,234", "7"], {}, None),
         (",", ['"1,234"', "7"], {}, None),
@@ -172,6 +174,18 @@ def test_thousands_are_never_guessed(separator, cells, options, expected):
             read(text, reward_range=(-9, 9999))
     else:
         assert read(text, reward_range=(-9, 9999), **options).rows.rewards.tolist() == expected
+
+
+def test_a_column_that_hardly_repeats_keeps_every_value():
+    scores = np.random.default_rng(0).integers(0, 10**6, 120_000) / 10**6
+    log = read(HEADER + "".join(f"\na,0,{score},x" for score in scores.tolist()))
+    np.testing.assert_array_equal(log.rows.rewards, scores)
+
+
+def test_labels_may_be_the_names_of_columns():
+    text = "treat,visit,won\n" + "treat,visit,lost\ncontrol,stay,won\n" * 600
+    log = read(text, action="treat", reward=("won", "won"))
+    assert log.counts.tolist() == [[600, 0], [0, 600]]
 
 
 def test_what_was_assumed_or_skipped_is_noted():
@@ -217,7 +231,7 @@ def test_labels_that_pandas_lost_get_a_hint():
 
 
 def test_a_workbook_is_searched_for_the_table():
-    offset = [["Title"], [], *([None, *row] for row in CELLS)]
+    offset = [["Title"], [], *([None, *row] for row in CELLS), [None] * 7 + ["aside"]]
     log = read(workbook(About=[["Notes"]], Data=offset))
     assert_clean(log)
     assert "the sheet 'Data' was read." in log.notes

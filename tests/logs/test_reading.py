@@ -253,7 +253,7 @@ def test_likely_slips_warn(rows, options, message):
     assert message in log.notes[0]
 
 
-@pytest.mark.parametrize(("rows", "message"), [(200_001, "Bin it"), (3200, "cells")])
+@pytest.mark.parametrize(("rows", "message"), [(100_001, "Bin it"), (3200, "cells")])
 def test_too_many_labels(rows, message):
     columns = {"a": np.arange(rows), "z": np.arange(rows), "y": np.zeros(rows)}
     with pytest.raises(InputError, match=message):
