@@ -3,7 +3,7 @@
 from jaxcb._logs.independence import GTest, g_test
 from jaxcb._logs.labels import find_label
 from jaxcb._logs.reading import read_log
-from jaxcb._logs.record import Cell, Log, RewardLaw, Rows, empty_cells, thin_cells
+from jaxcb._logs.record import Cell, Log, LoggedRewards, Rows, empty_cells, thin_cells
 from jaxcb._logs.sampling import hold_out, resample
 from jaxcb._logs.table import LogWarning
 
@@ -12,7 +12,7 @@ __all__ = [
     "GTest",
     "Log",
     "LogWarning",
-    "RewardLaw",
+    "LoggedRewards",
     "Rows",
     "empty_cells",
     "find_label",

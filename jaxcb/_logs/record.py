@@ -18,7 +18,7 @@ class Rows(NamedTuple):
     counts: np.ndarray
 
 
-class RewardLaw(NamedTuple):
+class LoggedRewards(NamedTuple):
     """The logged rewards of every cell, laid end to end with the context running fastest.
 
     Cell `(a, z)` owns the `lengths[a, z]` entries from `starts[a, z]`. For `u` uniform on [0, 1),
@@ -52,7 +52,7 @@ class RewardLaw(NamedTuple):
         ends = self.starts[:, -1] + self.lengths[:, -1]
         return [slice(start, end) for start, end in zip(self.starts[:, 0], ends, strict=True)]
 
-    def recount(self, counts: np.ndarray) -> "RewardLaw":
+    def recount(self, counts: np.ndarray) -> "LoggedRewards":
         """The law on the same values under new counts. A cell left empty keeps its old law."""
         lengths, starts = self.lengths.ravel(), self.starts.ravel()
         running = np.cumsum(counts)
@@ -90,7 +90,7 @@ class Log:
     cuts: dict[str, tuple[float, ...]]
     reward_range: tuple[float, float]
     rows: Rows
-    law: RewardLaw
+    law: LoggedRewards
     held_out_counts: np.ndarray | None = None
     notes: tuple[str, ...] = ()
 
@@ -141,7 +141,7 @@ def _shares(counts: np.ndarray) -> np.ndarray:
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def tabulate(rows: Rows, shape: tuple[int, int], lowest: float) -> tuple[RewardLaw, np.ndarray]:
+def tabulate(rows: Rows, shape: tuple[int, int], lowest: float) -> tuple[LoggedRewards, np.ndarray]:
     """The law of `rows`, and `[rows]` the entry of that law which each row counts towards."""
     size = shape[0] * shape[1]
     cells = rows.actions.astype(np.int64) * shape[1] + rows.contexts
@@ -153,7 +153,7 @@ def tabulate(rows: Rows, shape: tuple[int, int], lowest: float) -> tuple[RewardL
     counts = np.bincount(entries, rows.counts, len(used)).astype(np.int64)
     lengths = np.bincount(used // len(values), minlength=size)
     starts = np.cumsum(lengths) - lengths
-    law = RewardLaw(
+    law = LoggedRewards(
         values[used % len(values)],
         counts,
         np.ones(len(used)),
