@@ -21,3 +21,7 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
         listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
     choices = f"Choose from: {listed}." if names else "There are none."
     return InputError(f"unknown {kind} {name!r}.{hint} {choices}")
+
+
+class GuaranteeWarning(UserWarning):
+    """A policy will run, but at this size a check or a theorem that it relies on says nothing."""

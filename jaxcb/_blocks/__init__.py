@@ -1,0 +1,1 @@
+"""The building blocks of policies and environments: tallies, arg-max and sampling."""

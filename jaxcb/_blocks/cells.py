@@ -1,0 +1,30 @@
+"""Reading and writing one cell of a table. The engine has a fast batched form of each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def read_cell(table: Any, index: Any) -> Array:
+    """`table[index]` for an index that is known to be in range."""
+    return lax.dynamic_index_in_dim(
+        jnp.asarray(table), index, keepdims=False, allow_negative_indices=False
+    )
+
+
+# Jitted so that the engine finds it by name and writes all the tables in one pass.
+@jax.jit
+def write_cells(index: Any, tables: Sequence[Array], values: Sequence[Array]) -> list[Array]:
+    """Each table with its row `index` set to the matching value."""
+    return [
+        lax.dynamic_update_index_in_dim(table, value, index, 0, allow_negative_indices=False)
+        for table, value in zip(tables, values, strict=True)
+    ]
+
+
+def count_one(counts: Array, index: Any) -> Array:
+    """`counts` with one more at `index`."""
+    return write_cells(index, [counts], [read_cell(counts, index) + 1])[0]

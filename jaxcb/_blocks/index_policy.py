@@ -1,0 +1,54 @@
+"""The policy that plays the action with the greatest index."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from .._core.contracts import Choice, Outcome, Policy, Task
+from .._core.errors import InputError
+from .indices import best_action
+from .tally import Tally
+
+
+class IndexPolicy(Policy):
+    """A policy given by `init` and `index`. Ties go to the first action.
+
+    Unless a subclass defines `update` and `absorb`, they feed every `Tally` in the state and
+    leave the rest of it alone.
+    """
+
+    def index(self, state: Any, task: Task, t: Any, key: Array) -> Array:
+        """`[A]`, each action's score after `t` earlier decisions."""
+        raise NotImplementedError(f"{type(self).__name__} must define index(state, task, t, key)")
+
+    def scaled_index(self, state: Any, task: Task, t: Any, key: Array, rho: Array) -> Array:
+        """Optional: the index when rewards are importance-weighted, and so lie in `[0, rho]`.
+
+        Corral needs it of its bases.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no index for weighted rewards")
+
+    def act(self, state: Any, task: Task, t: Any, key: Array) -> Any:
+        index = jnp.asarray(self.index(state, task, t, key))
+        if index.shape != (task.actions,):
+            raise InputError(
+                f"{type(self).__name__}.index must return one score per action, shape "
+                f"({task.actions},), got {index.shape}"
+            )
+        return Choice(best_action(index))
+
+    def update(self, state: Any, task: Task, choice: Any, outcome: Outcome) -> Any:
+        return _map_tallies(lambda tally: tally.add(choice.action, outcome), state)
+
+    def absorb(self, state: Any, task: Task, counts: Array, sums: Array) -> Any:
+        return _map_tallies(lambda tally: tally.absorb(counts, sums), state)
+
+
+def _map_tallies(change: Any, state: Any) -> Any:
+    return jax.tree.map(
+        lambda node: change(node) if isinstance(node, Tally) else node,
+        state,
+        is_leaf=lambda node: isinstance(node, Tally),
+    )

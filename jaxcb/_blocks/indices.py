@@ -1,0 +1,38 @@
+"""From values by context to an index by action, and from an index to an action."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+NO_ACTION = -1
+_MOST_CONTEXTS_UNROLLED = 32
+
+
+# Jitted so that the engine finds it by name.
+@jax.jit
+def best_action(index: Array) -> Array:
+    """The first action with the greatest index, or -1, which ends in an error, if any is NaN."""
+    first = jnp.argmax(index).astype(jnp.int32)
+    return jnp.where(jnp.isnan(index).any(), NO_ACTION, first)
+
+
+def mix(marginals: Array, values: Array) -> Array:
+    """`sum_z marginals[a, z] * values[z]` for each action, given finite values.
+
+    The sum is taken about the greatest value that can be reached. Actions whose contexts all
+    have that value then tie exactly, however their rows round.
+    """
+    reachable = (marginals > 0).any(axis=0)
+    top = jax.lax.stop_gradient(jnp.where(reachable, values, -jnp.inf).max())
+    below = values - top
+    if len(values) > _MOST_CONTEXTS_UNROLLED:
+        return top + (marginals * below).sum(axis=1)
+    terms = [marginals[:, z] * below[z] for z in range(len(values))]
+    return top + sum(terms[1:], start=terms[0])
+
+
+def choose(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`jnp.where` over two pytrees."""
+    return jax.tree.map(lambda yes, no: jnp.where(condition, yes, no), if_true, if_false)

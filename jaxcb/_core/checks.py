@@ -1,0 +1,181 @@
+"""Checks on arguments. A traced value has no number to check, so only its shape is."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from .errors import InputError
+from .pytree import is_traced
+
+# Rounds are counted in int32.
+MAX_HORIZON = 2_000_000_000
+MAX_ACTIONS = 100_000
+MAX_CONTEXTS = 100_000
+MAX_CELLS = 10_000_000
+# Runs and instances are numbered by one 32-bit word each.
+MAX_NUMBER = 2**32 - 1
+MAX_SEED = 2**64 - 1
+_ROW_SUM_TOLERANCE = 1e-5
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    """`value` as an int within bounds. A float such as 1e6 will do if it is whole."""
+    number = value.item() if getattr(value, "shape", None) == () else value
+    is_whole = isinstance(number, numbers.Integral) or (
+        isinstance(number, float) and number.is_integer()
+    )
+    if isinstance(number, bool) or not is_whole or number < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    if most is not None and number > most:
+        raise InputError(f"{name} must be at most {most:,}, got {int(number):,}")
+    return int(number)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, got {value!r}")
+    return bool(value)
+
+
+def real_array(name: str, value: Any, *, finite: bool = True) -> Any:
+    """A read-only float64 copy of `value`, so that nothing can change it after its checks."""
+    if is_traced(value):
+        return jnp.asarray(value, float)
+    try:
+        given = np.asarray(value)
+    except ValueError:
+        raise InputError(f"{name} must be an array of numbers with rows of one length") from None
+    if given.dtype.kind == "O" and all(isinstance(each, numbers.Real) for each in given.flat):
+        given = given.astype(np.float64)
+    if given.dtype.kind not in "iuf":
+        shown = repr(value)
+        raise InputError(f"{name} must be numeric, got {shown[:60]}{'...' * (len(shown) > 60)}")
+    array = given.astype(np.float64)
+    refuse_where(name, array, ~np.isfinite(array) if finite else np.isnan(array), "be finite")
+    array.flags.writeable = False
+    return array
+
+
+def refuse_where(name: str, array: np.ndarray, wrong: np.ndarray, expected: str) -> None:
+    """Raise on the first entry of `array` that is marked `wrong`."""
+    if wrong.any():
+        place = np.unravel_index(np.argmax(wrong), wrong.shape)
+        found = f"{name}{_subscript(place)} is" if place else "got"
+        raise InputError(f"{name} must {expected}, {'but ' * bool(place)}{found} {array[place]:g}")
+
+
+def within(
+    name: str, value: Any, low: float, high: float = math.inf, *, exclusive: bool = False
+) -> Any:
+    """`value` as a float, or an array of them, between `low` and `high`."""
+    array = real_array(name, value)
+    if is_traced(array):
+        return array
+    if exclusive:
+        wrong = (array <= low) | (array >= high)
+        expected = f"be above {low:g}" + (f" and below {high:g}" if high < math.inf else "")
+    else:
+        wrong = (array < low) | (array > high)
+        expected = f"lie in [{low:g}, {high:g}]" if high < math.inf else f"be at least {low:g}"
+    refuse_where(name, array, wrong, expected)
+    return float(array) if array.ndim == 0 else array
+
+
+def one_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    """`value` as a single float between `low` and `high`."""
+    number = within(name, value, low, high)
+    if not isinstance(number, float):
+        raise InputError(f"{name} must be one number, got shape {number.shape}")
+    return number
+
+
+def table_size(actions: int, contexts: int) -> None:
+    whole_number("actions", actions, most=MAX_ACTIONS)
+    whole_number("contexts", contexts, most=MAX_CONTEXTS)
+    whole_number("actions x contexts", actions * contexts, most=MAX_CELLS)
+
+
+def marginals(name: str, value: Any) -> Any:
+    """`value` as an array `[..., A, Z]` whose rows are probability distributions."""
+    array = real_array(name, value)
+    if array.ndim < 2 or 0 in array.shape:
+        raise InputError(
+            f"{name} must have shape [..., actions, contexts] with no empty axis, got {array.shape}"
+        )
+    table_size(*array.shape[-2:])
+    if is_traced(array):
+        return array
+    refuse_where(name, array, array < 0, "not be negative")
+    sums = array.sum(-1)
+    wrong = np.abs(sums - 1) > _ROW_SUM_TOLERANCE
+    if wrong.any():
+        row = np.unravel_index(np.argmax(wrong), wrong.shape)
+        raise InputError(
+            f"each row of {name} must sum to 1, but {name}{_subscript(row)} sums to {sums[row]:.7g}"
+        )
+    return array
+
+
+def told_marginals(value: Any, shape: tuple[int, ...]) -> Any:
+    """Marginals to tell the learner, broadcast to the true marginals' `shape`."""
+    told = marginals("told_marginals", value)
+    if told.shape not in (shape, shape[-2:]):
+        allowed = " or ".join(map(str, dict.fromkeys([shape, shape[-2:]])))
+        raise InputError(f"told_marginals must have shape {allowed}, got {told.shape}")
+    return broadcast(told, shape)
+
+
+def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
+    """Broadcast without moving a NumPy array to a device."""
+    return array.__array_namespace__().broadcast_to(array, shape)
+
+
+def reward_range(value: Any) -> tuple[Any, Any]:
+    bounds = real_array("reward_range", value, finite=False)
+    if bounds.shape != (2,) or not (is_traced(bounds) or bounds[0] < bounds[1]):
+        raise InputError(f"reward_range must be (low, high) with low < high, got {value!r}")
+    return bounds[0], bounds[1]
+
+
+def numbering(name: str, value: Any) -> np.ndarray:
+    """One or more whole numbers from 0, such as those of runs and instances, as uint32."""
+    given = real_array(name, value)
+    if given.size == 0:
+        raise InputError(f"{name} must hold one or more whole numbers, got {value!r}")
+    wrong = (given < 0) | (given > MAX_NUMBER) | (given % 1 != 0)
+    refuse_where(name, given, wrong, f"be whole and lie in [0, {MAX_NUMBER}]")
+    return given.astype(np.uint32)
+
+
+def instance_numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """The stable number of each instance of a batch: its place, unless the caller gave others."""
+    if value is None:
+        return np.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
+    given = numbering("instances", value)
+    if given.shape != shape:
+        raise InputError(
+            f"instances must hold one number per instance, shape {shape}, got {given.shape}"
+        )
+    return given
+
+
+def labels(name: str, value: Sequence[Any] | None, count: int) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    if isinstance(value, str | dict) or not hasattr(value, "__len__"):
+        raise InputError(f"{name} must be a list of {count} labels, got {value!r}")
+    if len(value) != count:
+        raise InputError(f"{name} must have {count} labels, got {len(value)}")
+    texts = tuple(map(str, value))
+    if len(set(texts)) < count:
+        repeated = next(text for place, text in enumerate(texts) if text in texts[:place])
+        raise InputError(f"{name} must be distinct, but {repeated!r} is repeated")
+    return texts
+
+
+def _subscript(place: tuple[Any, ...]) -> str:
+    return f"[{', '.join(str(int(each)) for each in place)}]"

@@ -1,0 +1,141 @@
+"""Stacks of policies and batches of environments: pytrees with leading axes."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from .contracts import Environment, Policy
+from .errors import InputError
+from .pytree import PyTree, is_traced, unchecked_replace
+
+Member = TypeVar("Member", bound=PyTree)
+_LABEL_FIELDS = ("action_labels", "context_labels")
+
+
+def stack(members: Sequence[Member]) -> Member:
+    """Join policies, or environments, that differ only in their numbers along a new first axis.
+
+    `simulate` runs the whole stack with one compilation.
+    """
+    members = list(members)
+    if not members or not all(isinstance(each, Policy | Environment) for each in members):
+        raise InputError(f"stack takes one or more policies or environments, got {members!r}")
+    first = members[0]
+    for place, other in enumerate(members):
+        if jax.tree.structure(other) != jax.tree.structure(first):
+            raise InputError(
+                f"members of a stack may differ only in real-valued fields, but member {place} "
+                f"differs from the first in {_difference(first, other)}"
+            )
+    leaves = []
+    columns = zip(*map(jax.tree.leaves, members), strict=True)
+    for column, rank in zip(columns, _leaf_ranks(first), strict=True):
+        if len({np.shape(leaf) for leaf in column}) > 1:
+            shapes = sorted({np.shape(leaf) for leaf in column})
+            raise InputError(f"members of a stack must have arrays of one shape, got {shapes}")
+        if rank is not None or isinstance(first, Environment):
+            leaves.append(jax.numpy.stack(column) if is_traced(column) else np.stack(column))
+        elif all(np.array_equal(leaf, column[0]) for leaf in column):
+            leaves.append(column[0])
+        else:
+            raise InputError(
+                "an array field can differ across a stack of policies only if it is declared "
+                "with jaxcb.field(ndim=...)"
+            )
+    return jax.tree.unflatten(jax.tree.structure(first), leaves)
+
+
+def _difference(first: Any, other: Any) -> str:
+    if type(first) is not type(other):
+        return f"its class, {type(other).__name__}"
+    for name in (each.name for each in dataclasses.fields(first)):
+        ours, theirs = getattr(first, name), getattr(other, name)
+        if name in first._static_fields:
+            if ours != theirs:
+                return name
+        elif jax.tree.structure(ours) != jax.tree.structure(theirs):
+            return name
+    return "its structure"
+
+
+def _leaf_ranks(tree: Any, rank: int | None = None) -> list[int | None]:
+    """For each leaf, its declared rank in one member, or None if a stack shares it whole."""
+    if isinstance(tree, PyTree):
+        return [
+            each
+            for name in tree._traced_fields
+            for each in _leaf_ranks(getattr(tree, name), tree._field_ranks.get(name))
+        ]
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, PyTree))
+    return [
+        each
+        for node in nodes
+        for each in (_leaf_ranks(node) if isinstance(node, PyTree) else [rank])
+    ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Members:
+    """The members of a stack, numbered in row-major order."""
+
+    shape: tuple[int, ...]
+    structure: Any
+    leaves: list[Any]
+    stacked: list[bool]
+
+    @classmethod
+    def of_policy(cls, policy: Policy) -> "Members":
+        leaves, structure = jax.tree.flatten(policy)
+        leading = [
+            () if rank is None else np.shape(leaf)[: np.ndim(leaf) - rank]
+            for leaf, rank in zip(leaves, _leaf_ranks(policy), strict=True)
+        ]
+        try:
+            shape = np.broadcast_shapes(*leading)
+        except ValueError:
+            raise InputError(
+                f"the stacked fields of {type(policy).__name__} must have shapes that "
+                f"broadcast together, got {[each for each in leading if each]}"
+            ) from None
+        if 0 in shape:
+            raise InputError(f"a stack of policies must not be empty, got shape {shape}")
+        leaves = [
+            np.broadcast_to(leaf, shape + leaf.shape[len(axes) :]) if axes else leaf
+            for leaf, axes in zip(leaves, leading, strict=True)
+        ]
+        return cls(shape, structure, leaves, [bool(axes) for axes in leading])
+
+    @classmethod
+    def of_batch(cls, tree: Any, shape: tuple[int, ...]) -> "Members":
+        """A tree in which every array but the scalars has `shape` as its leading axes."""
+        leaves, structure = jax.tree.flatten(tree)
+        stacked = [bool(shape) and leaf.ndim > 0 for leaf in leaves]
+        for leaf, is_stacked in zip(leaves, stacked, strict=True):
+            if is_stacked and leaf.shape[: len(shape)] != shape:
+                raise InputError(
+                    f"every array of a batch of environments must start with the instances' "
+                    f"shape {shape}, but one has shape {leaf.shape}"
+                )
+        return cls(shape, structure, leaves, stacked)
+
+    def map(self, stacked: Callable[[Any], Any], shared: Callable[[Any], Any]) -> Any:
+        """The tree, with one function applied to stacked leaves and another to the rest."""
+        leaves = [
+            stacked(leaf) if is_stacked else shared(leaf)
+            for leaf, is_stacked in zip(self.leaves, self.stacked, strict=True)
+        ]
+        return jax.tree.unflatten(self.structure, leaves)
+
+    def member(self, number: int) -> Any:
+        place = np.unravel_index(number, self.shape)
+        return self.map(lambda leaf: leaf[place], lambda leaf: leaf)
+
+
+def without_labels(env: Any) -> Any:
+    """The environment with its labels dropped, so that new labels compile nothing."""
+    return unchecked_replace(
+        env, **{name: None for name in _LABEL_FIELDS if name in env._static_fields}
+    )

@@ -1,0 +1,1 @@
+"""Playing runs: one with `rollout`, and many with `simulate`."""

@@ -1,0 +1,53 @@
+"""The compiled steps of a simulation, for one block on each device."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, PartitionSpec
+
+from . import block
+from .block import Readings
+from .run import Problem, Report, Setup, State
+
+_AXIS = "blocks"
+
+
+class Steps(NamedTuple):
+    """Arguments and results have a leading axis with one entry per device."""
+
+    start: Callable[[Problem], tuple[Setup, State]]
+    advance: Callable[[Setup, State, Any, Any], tuple[State, Readings, Report]]
+
+
+@functools.cache
+def steps_for(devices: tuple[Any, ...], shuffles: bool, keeps_last: bool) -> Steps:
+    fused = devices[0].platform == "cpu"
+
+    def start(problem: Problem) -> tuple[Setup, State]:
+        setup = block.set_up(problem, shuffles)
+        return setup, block.start(setup, keeps_last)
+
+    def advance(
+        setup: Setup, state: State, t: Array, stops: Array
+    ) -> tuple[State, Readings, Report]:
+        state, readings = block.advance(setup, state, t, stops, fused)
+        return state, readings, block.report(setup, state)
+
+    return Steps(_on_each(devices, start), _on_each(devices, advance))
+
+
+def _on_each(devices: tuple[Any, ...], function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def on_one(*arguments: Any) -> Any:
+        results = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
+        return jax.tree.map(lambda leaf: leaf[None], results)
+
+    if len(devices) == 1:
+        return jax.jit(on_one, in_shardings=jax.sharding.SingleDeviceSharding(devices[0]))
+    mesh, split = Mesh(np.array(devices), (_AXIS,)), PartitionSpec(_AXIS)
+    sharded = jax.shard_map(on_one, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
+    return jax.jit(sharded, in_shardings=jax.sharding.NamedSharding(mesh, split))

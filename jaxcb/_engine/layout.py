@@ -1,0 +1,79 @@
+"""How a request's runs are cut into blocks for the devices at hand."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+# The cost of one run's round at each width, relative to the widest. Few widths mean few compiles.
+_CPU_COSTS = {64: 1.0, 8: 1.6, 1: 4.0}
+_WIDEST_ON_GPU = 2**16
+_BYTES_PER_CPU_BLOCK = 2**27
+_SHARE_OF_GPU_MEMORY = 1 / 8
+# Lanes that share a policy and an instance read one copy of the tables, which is worth padding for.
+_MOST_PADDING = 1.15
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Runs in the order (policy, instance, run), cut into blocks of `width` lanes.
+
+    Attributes:
+        groups: The number of pairs of a policy and an instance.
+        runs: The runs of each pair.
+        stride: The lanes set aside for each pair: more than `runs` if blocks are not to mix pairs.
+    """
+
+    groups: int
+    runs: int
+    width: int
+    stride: int
+
+    @classmethod
+    def of(cls, groups: int, runs: int, width: int) -> "Layout":
+        padded = math.ceil(runs / width) * width
+        is_padded = groups == 1 or padded <= _MOST_PADDING * runs
+        return cls(groups, runs, width, padded if is_padded else runs)
+
+    @property
+    def blocks(self) -> int:
+        return math.ceil(self.groups * self.stride / self.width)
+
+    @property
+    def mixes_groups(self) -> bool:
+        return self.stride % self.width != 0
+
+    def lanes(self, block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each lane's group and run, and whether it is real. Padding repeats a real run."""
+        groups, runs = np.divmod(block * self.width + np.arange(self.width), self.stride)
+        is_real = (groups < self.groups) & (runs < self.runs)
+        return np.minimum(groups, self.groups - 1), np.minimum(runs, self.runs - 1), is_real
+
+
+def workers(devices: Sequence[Any]) -> int:
+    """How many host threads to keep busy. One call already spans every device."""
+    return max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
+
+
+def choose_width(total: int, bytes_per_run: int, devices: Sequence[Any]) -> int:
+    """The width that finishes `total` runs soonest within the memory that a block may take."""
+    if devices[0].platform != "cpu":
+        memory = (devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
+        fits = max(1, int(memory * _SHARE_OF_GPU_MEMORY) // bytes_per_run)
+        wanted = 1 << (math.ceil(total / len(devices)) - 1).bit_length()
+        return min(wanted, _WIDEST_ON_GPU, 1 << (fits.bit_length() - 1))
+    at_once = workers(devices) * len(devices)
+    return min(
+        (each for each in _CPU_COSTS if each == 1 or each * bytes_per_run <= _BYTES_PER_CPU_BLOCK),
+        key=lambda width: math.ceil(total / (width * at_once)) * width * _CPU_COSTS[width],
+    )

@@ -1,0 +1,210 @@
+"""A checked request to simulate: its shapes, its blocks, and the memory that it needs."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._core import checks
+from .._core.contracts import Environment, Policy
+from .._core.errors import InputError
+from .._core.memory import require_memory
+from .._core.pytree import is_traced
+from .._core.stacks import Members, stack
+from ..policies._naming import as_policy
+from . import run
+from .layout import Layout, choose_width
+from .problem import checked_problem
+from .run import Problem
+
+_MOST_RUNS = 10**9
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Everything about a simulation that is known before it compiles.
+
+    Attributes:
+        policy: As the caller gave it, for its name.
+        instances: The environment, the task, the gaps and the number of each instance.
+        checkpoints: The rounds at which the regret is read. The last is the horizon.
+    """
+
+    policy: Policy
+    problem: Problem
+    policies: Members
+    instances: Members
+    run_numbers: np.ndarray
+    checkpoints: np.ndarray
+    shuffles: bool
+    keeps_trajectories: bool
+    layout: Layout
+    devices: tuple[Any, ...]
+    result_bytes: int
+    block_bytes: int
+    action_labels: tuple[str, ...] | None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.policies.shape, *self.instances.shape, len(self.run_numbers))
+
+    @property
+    def horizon(self) -> int:
+        return int(self.checkpoints[-1])
+
+    @property
+    def waves(self) -> int:
+        """The number of groups of blocks, one block to a device, that are played together."""
+        return math.ceil(self.layout.blocks / len(self.devices))
+
+    def blocks_of(self, wave: int) -> range:
+        return range(wave * len(self.devices), (wave + 1) * len(self.devices))
+
+    def block_problem(self, block: int) -> Problem:
+        """The problem of each lane of a block, with the lanes on the last axis."""
+        groups, runs, _ = self.layout.lanes(block)
+        policies, instances = np.divmod(
+            groups if self.layout.mixes_groups else groups[:1], math.prod(self.instances.shape)
+        )
+        env, task, gaps, instance = _in_lanes(self.instances, instances)
+        return Problem(
+            policy=_in_lanes(self.policies, policies),
+            env=env,
+            task=task,
+            gaps=gaps,
+            seed=self.problem.seed[:, None],
+            instance=instance,
+            run=self.run_numbers[runs],
+            batch_size=jax.tree.map(lambda size: size[None], self.problem.batch_size),
+        )
+
+
+def _in_lanes(members: Members, numbers: np.ndarray) -> Any:
+    place = np.unravel_index(numbers, members.shape) if members.shape else ()
+    return members.map(
+        lambda leaf: leaf[place].transpose(*range(1, leaf.ndim - len(place) + 1), 0),
+        lambda leaf: leaf[..., None],
+    )
+
+
+def make_plan(
+    policy: Policy | str | Sequence[Policy | str],
+    env: Environment,
+    *,
+    horizon: int,
+    runs: Any,
+    seed: Any = 0,
+    instances: Any = None,
+    shuffle_actions: bool = False,
+    told_marginals: Any = None,
+    batch_size: int = 1,
+    curve_points: int = 100,
+    trajectories: bool = False,
+    block_size: int | None = None,
+    devices: Sequence[Any] | None = None,
+) -> Plan:
+    """Check the arguments of `simulate`. Nothing is compiled."""
+    if isinstance(policy, list | tuple):
+        policy = stack([as_policy(each) for each in policy])
+    policy = as_policy(policy)
+    if is_traced(policy, env, horizon, runs, seed, told_marginals, batch_size):
+        raise InputError(
+            "simulate cannot be traced by jit, vmap or grad: use jaxcb.rollout inside jit and "
+            "vmap, and jaxcb.adversary.smoothed_regret for gradients"
+        )
+    if np.ndim(runs) > 1:
+        raise InputError(f"runs must be a count or a list of numbers, got shape {np.shape(runs)}")
+    count = checks.whole_number("runs", len(runs) if np.ndim(runs) else runs, most=_MOST_RUNS)
+    problem = jax.device_get(
+        checked_problem(
+            policy,
+            env,
+            horizon=horizon,
+            seed=seed,
+            instance=np.uint32(0),
+            run=np.uint32(0),
+            told_marginals=told_marginals,
+            batch_size=batch_size,
+        )
+    )
+    horizon, shape = int(problem.task.horizon), problem.gaps.shape[:-1]
+    policies = Members.of_policy(problem.policy)
+    batch = Members.of_batch(
+        (problem.env, problem.task, problem.gaps, checks.instance_numbers(instances, shape)), shape
+    )
+    points = min(horizon, checks.whole_number("curve_points", curve_points))
+    shuffles = checks.flag("shuffle_actions", shuffle_actions)
+    keeps_trajectories = checks.flag("trajectories", trajectories)
+    chosen = _checked_devices(devices)
+
+    one = Problem(policies.member(0), *batch.member(0)[:3], *problem[4:])
+    held, reported = _bytes_per_run(one, shuffles)
+    groups, float_size = math.prod(policies.shape + shape), problem.gaps.itemsize
+    recorded = points * float_size + keeps_trajectories * horizon * (8 + float_size)
+    if block_size is None:
+        width = choose_width(groups * count, held, chosen)
+    else:
+        width = checks.whole_number("block_size", block_size)
+    result_bytes, block_bytes = groups * count * (reported + recorded), width * (held + recorded)
+    require_memory(
+        result_bytes + block_bytes,
+        f"{groups * count:,} runs",
+        "ask for fewer runs or curve_points, a smaller block_size, or no trajectories",
+    )
+    return Plan(
+        policy=policy,
+        problem=problem,
+        policies=policies,
+        instances=batch,
+        run_numbers=_run_numbers(runs, count),
+        checkpoints=-(-np.arange(1, points + 1) * horizon // points),
+        shuffles=shuffles,
+        keeps_trajectories=keeps_trajectories,
+        layout=Layout.of(groups, count, width),
+        devices=chosen,
+        result_bytes=result_bytes,
+        block_bytes=block_bytes,
+        action_labels=getattr(env, "action_labels", None),
+    )
+
+
+def _run_numbers(runs: Any, count: int) -> np.ndarray:
+    if np.ndim(runs) == 0:
+        return np.arange(count, dtype=np.uint32)
+    numbers = checks.numbering("runs", runs)
+    if len(np.unique(numbers)) < count:
+        raise InputError("runs must not repeat a number: the repeat would be the same run again")
+    return numbers
+
+
+def _checked_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
+    if devices is None:
+        default = jax.config.jax_default_device
+        if default is None or isinstance(default, str):
+            return tuple(jax.local_devices(backend=default))
+        return (default,)
+    chosen = tuple(devices) if isinstance(devices, list | tuple) else ()
+    if not chosen or not all(isinstance(device, jax.Device) for device in chosen):
+        raise InputError(f"devices must be a list from jax.local_devices(), got {devices!r}")
+    return chosen
+
+
+def _bytes_per_run(problem: Problem, shuffles: bool) -> tuple[int, int]:
+    """What a run holds while it plays, with room for temporaries, and what it reports."""
+    held, reported = _shapes.eval_shape(problem, shuffles)
+    return 3 * _size(held), _size(reported) + 16
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _shapes(problem: Problem, shuffles: bool) -> Any:
+    setup = run.set_up(problem, shuffles)
+    state = run.start(setup, keeps_last=False)
+    return (setup, state), run.report(setup, state)
+
+
+def _size(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

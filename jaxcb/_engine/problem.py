@@ -1,0 +1,80 @@
+"""From a caller's arguments to a checked `Problem`."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core import checks
+from .._core.contracts import Environment, Policy, task_for
+from .._core.errors import InputError
+from .._core.pytree import canonical, float_type, is_traced
+from .._core.stacks import Members, without_labels
+from ..environments._tabular import TabularEnvironment
+from .run import Problem
+from .streams import seed_words
+
+
+def checked_problem(
+    policy: Policy,
+    env: Environment,
+    *,
+    horizon: Any,
+    seed: Any,
+    instance: Any,
+    run: Any,
+    told_marginals: Any,
+    batch_size: Any,
+) -> Problem:
+    """The problem, with every leaf in JAX's precision. Stacks keep their leading axes."""
+    if type(env) is TabularEnvironment and not is_traced(env):
+        # A pytree map or a gradient step makes an environment without checking it.
+        env = env.replace()
+    task = task_for(env, horizon, told_marginals)
+    if not is_traced(policy):
+        policy = policy.replace()
+        if not is_traced(task):
+            policy.validate(jax.device_get(task))
+    if not is_traced(batch_size):
+        size = checks.whole_number("batch_size", batch_size, most=checks.MAX_HORIZON)
+        batch_size = None if size == 1 else np.int32(size)
+    _require_hashable(policy)
+    return Problem(
+        policy=canonical(policy),
+        env=canonical(without_labels(env)),
+        task=task,
+        gaps=_gaps(env, task.marginals.shape[:-1]),
+        seed=seed_words(seed),
+        instance=instance,
+        run=run,
+        batch_size=batch_size,
+    )
+
+
+def _require_hashable(policy: Policy) -> None:
+    for name in policy._static_fields:
+        try:
+            hash(value := getattr(policy, name))
+        except TypeError:
+            raise InputError(
+                f"{type(policy).__name__}.{name} is compiled in, so it must be one hashable "
+                f"value, got {value!r}; only real-valued fields can be stacked"
+            ) from None
+
+
+def _gaps(env: Environment, shape: tuple[int, ...]) -> Any:
+    """Each action's gap, subtracted before rounding to float32 where the means allow."""
+    if len(shape) == 1 or type(env) is TabularEnvironment:
+        means = env.action_means()
+    else:
+        batch = Members.of_batch(canonical(env), shape[:-1])
+        flat = batch.map(lambda leaf: leaf.reshape(-1, *leaf.shape[len(shape) - 1 :]), lambda x: x)
+        axes = batch.map(lambda _: 0, lambda _: None)
+        means = jax.vmap(lambda one: one.action_means(), [axes])(flat)
+        means = means.reshape(*shape[:-1], *means.shape[1:])
+    means = checks.real_array("action_means()", means)
+    if means.shape != shape:
+        raise InputError(f"action_means() must have shape {shape}, got {means.shape}")
+    numeric: Any = jnp if is_traced(means) else np
+    return numeric.asarray(means.max(-1, keepdims=True) - means, float_type())

@@ -1,0 +1,191 @@
+"""One run, as a pure function that works inside `jit`, `vmap` and `scan`."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .._core import checks
+from .._core.contracts import Environment, Policy
+from .._core.errors import InputError
+from .._core.pytree import is_traced
+from .._core.stacks import Members
+from ..policies._naming import as_policy, policy_name
+from . import block
+from .problem import checked_problem
+from .run import NO_FAULT, Problem, State, Trajectory, fault_error
+
+
+class Rollout(NamedTuple):
+    """A run so far. Pass it as `resume` to go on.
+
+    Attributes:
+        rounds: The rounds played.
+        regret: The regret over those rounds. It is NaN if an index was NaN or an action out of
+            range, which outside `jit` is an error.
+        action_counts: `[A]`, the plays of each action.
+        recommended: The action that the policy now believes best.
+        diagnostics: The policy's own, by name.
+        trajectory: The rounds of this call, if they were asked for.
+        state: What `resume` needs. `state.policy` is the policy's state; the rest is private.
+    """
+
+    rounds: Array
+    regret: Array
+    action_counts: Array
+    recommended: Array
+    diagnostics: dict[str, Array]
+    trajectory: Trajectory | None
+    state: Any
+
+
+def rollout(
+    policy: Policy | str,
+    env: Environment,
+    *,
+    horizon: Any,
+    seed: Any = 0,
+    run: Any = 0,
+    instance: Any = 0,
+    rounds: Any = None,
+    resume: Rollout | None = None,
+    shuffle_actions: bool = False,
+    told_marginals: Any = None,
+    batch_size: Any = 1,
+    trajectory: bool = False,
+) -> Rollout:
+    """Play one run. It is the run that `simulate` plays for the same seed, instance and run.
+
+    Args:
+        policy: One policy, or its name.
+        env: One environment.
+        horizon: The length of the whole run, which the policy is told.
+        seed: A whole number or a JAX key.
+        run: The run's number.
+        instance: The instance's number.
+        rounds: How many rounds to play now, from 0. By default all that are left.
+        resume: An earlier result, made with the same other arguments, to go on from.
+        shuffle_actions: Show the policy the actions in this run's own random order.
+        told_marginals: `[A, Z]`, what the learner is told in place of the truth.
+        batch_size: Feedback takes effect after every this many rounds.
+        trajectory: Keep each round's action, context and reward. The number of rounds must then
+            not be traced.
+    """
+    policy = as_policy(policy)
+    problem = checked_problem(
+        policy,
+        env,
+        horizon=horizon,
+        seed=seed,
+        instance=_number("instance", instance),
+        run=_number("run", run),
+        told_marginals=told_marginals,
+        batch_size=batch_size,
+    )
+    if problem.gaps.ndim > 1 or Members.of_policy(problem.policy).shape:
+        raise InputError("rollout takes one policy and one instance: use simulate, or jax.vmap")
+    done = np.int32(0) if resume is None else resume.rounds
+    rounds = _rounds_to_play(rounds, done, horizon)
+    if trajectory and is_traced(rounds):
+        raise InputError("a trajectory needs a fixed length: give rounds as a plain number")
+    # A caller's vmap would turn the kernel's writes into scatters, which it cannot hold.
+    is_eager = not is_traced(problem, resume, rounds)
+    result, fault = _play(
+        _without_gradient(problem) if not is_eager else problem,
+        None if resume is None else resume.state,
+        done,
+        np.arange(1, rounds + 1, dtype=np.int32) if trajectory else _as_stops(rounds),
+        shuffles=checks.flag("shuffle_actions", shuffle_actions),
+        keeps_last=checks.flag("trajectory", trajectory),
+        fused=is_eager and jax.default_backend() == "cpu",
+    )
+    if not is_traced(fault) and fault != NO_FAULT:
+        raise fault_error(policy_name(policy), int(fault), int(horizon), int(run))
+    return result
+
+
+def _number(name: str, value: Any) -> Any:
+    if is_traced(value):
+        return jnp.asarray(value).astype(jnp.uint32)
+    return np.uint32(checks.whole_number(name, value, least=0, most=checks.MAX_NUMBER))
+
+
+def _rounds_to_play(rounds: Any, done: Any, horizon: Any) -> Any:
+    if is_traced(rounds):
+        return rounds
+    if rounds is not None:
+        rounds = checks.whole_number("rounds", rounds, least=0, most=checks.MAX_HORIZON)
+    if is_traced(done, horizon):
+        return horizon - done if rounds is None else rounds
+    left = int(horizon) - int(done)
+    if left < (rounds or 0):
+        raise InputError(
+            f"cannot play {rounds or 'any'} more rounds: {int(done)} of a horizon of "
+            f"{int(horizon)} have been played"
+        )
+    return left if rounds is None else rounds
+
+
+def _as_stops(rounds: Any) -> Any:
+    numeric: Any = jnp if is_traced(rounds) else np
+    return numeric.asarray(rounds, np.int32)[None]
+
+
+@functools.partial(jax.jit, static_argnames=("shuffles", "keeps_last", "fused"))
+def _play(
+    problem: Problem,
+    state: State | None,
+    done: Array,
+    ahead: Array,
+    *,
+    shuffles: bool,
+    keeps_last: bool,
+    fused: bool,
+) -> tuple[Rollout, Array]:
+    setup = block.set_up(_add_lane(problem), shuffles)
+    first = block.start(setup, keeps_last)
+    state = first if state is None else _add_lane(state)._replace(last=first.last)
+    left = problem.task.horizon - done
+    # The leading stop gives the regret even when no round is played.
+    stops = done + jnp.clip(jnp.concatenate([jnp.zeros(1, jnp.int32), ahead]), 0, left)
+    state, readings = block.advance(setup, state, done, stops, fused)
+    report, state, readings = _drop_lane((block.report(setup, state), state, readings))
+    trajectory = readings.trajectory
+    if trajectory is not None:
+        blanks = (-1, -1, jnp.nan)
+        pairs = zip(trajectory, blanks, strict=True)
+        trajectory = Trajectory(*(jnp.where(ahead <= left, seen[1:], no) for seen, no in pairs))
+    result = Rollout(
+        rounds=stops[-1],
+        regret=jnp.where(report.fault == NO_FAULT, readings.regret[-1], jnp.nan),
+        action_counts=report.action_counts,
+        recommended=report.recommended,
+        diagnostics=report.diagnostics,
+        trajectory=trajectory,
+        state=state._replace(last=None),
+    )
+    return result, report.fault
+
+
+def _add_lane(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[..., None], tree)
+
+
+def _drop_lane(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[..., 0], tree)
+
+
+@jax.custom_jvp
+def _without_gradient(problem: Problem) -> Problem:
+    return problem
+
+
+@_without_gradient.defjvp
+def _refuse_gradient(primals: Any, tangents: Any) -> Any:
+    raise InputError(
+        "the exact rollout has no useful gradient, since it samples and takes an arg-max: "
+        "differentiate jaxcb.adversary.smoothed_regret instead"
+    )

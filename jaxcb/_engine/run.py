@@ -1,0 +1,201 @@
+"""One run: how it starts, what a round is, and what it reports. Nothing here is batched."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .._blocks.cells import count_one, read_cell
+from .._core.contracts import Environment, Outcome, Policy, Task
+from .._core.errors import InputError
+from .streams import Stream, round_key, stream_words
+
+NO_FAULT = -1
+
+
+class Problem(NamedTuple):
+    """All that determines a run.
+
+    Attributes:
+        gaps: `[A]`, how far each action's mean is below the best.
+        batch_size: The rounds between the times that feedback takes effect, or None for 1.
+    """
+
+    policy: Policy
+    env: Environment
+    task: Task
+    gaps: Array
+    seed: Array
+    instance: Array
+    run: Array
+    batch_size: Array | None
+
+
+class Setup(NamedTuple):
+    """What stays fixed through a run. The policy's action `i` is the original `order[i]`."""
+
+    problem: Problem
+    words: tuple[Array, Array]
+    order: Array | None
+
+
+class Trajectory(NamedTuple):
+    """What happened in each round. The rounds are the last axis."""
+
+    actions: Any
+    contexts: Any
+    rewards: Any
+
+
+class State(NamedTuple):
+    """What changes in a run.
+
+    Attributes:
+        acting: With feedback in batches, the policy's state as the batch began.
+        fault: The first round, from 0, with an impossible action or outcome.
+        last: The latest round, if trajectories are kept.
+    """
+
+    policy: Any
+    acting: Any
+    env: Any
+    action_counts: Array
+    fault: Array
+    last: Trajectory | None
+
+
+class Report(NamedTuple):
+    action_counts: Any
+    recommended: Any
+    diagnostics: dict[str, Any]
+    fault: Any
+
+
+def set_up(problem: Problem, shuffles: bool) -> Setup:
+    words = stream_words(problem.seed, problem.instance, problem.run)
+    if not shuffles:
+        return Setup(problem, words, None)
+    places = jnp.arange(problem.task.actions, dtype=jnp.int32)
+    order = jax.random.permutation(round_key(words, Stream.SHUFFLE), places)
+    shown = problem._replace(
+        policy=problem.policy.reorder_actions(order),
+        task=problem.task.replace(marginals=problem.task.marginals[order]),
+    )
+    return Setup(shown, words, order)
+
+
+def start(setup: Setup, keeps_last: bool) -> State:
+    problem = setup.problem
+    policy = problem.policy.init(problem.task)
+    nothing = Trajectory(jnp.int32(-1), jnp.int32(-1), jnp.zeros((), problem.gaps.dtype))
+    return State(
+        policy=policy,
+        acting=None if problem.batch_size is None else policy,
+        env=problem.env.init(round_key(setup.words, Stream.ENVIRONMENT_START)),
+        action_counts=jnp.zeros(problem.task.actions, jnp.int32),
+        fault=jnp.int32(NO_FAULT),
+        last=nothing if keeps_last else None,
+    )
+
+
+def play_round(setup: Setup, state: State, t: Array) -> State:
+    policy, env, task, gaps, *_, batch_size = setup.problem
+    acting = state.policy
+    if batch_size is not None:
+        # Updating a hidden copy each round equals applying the batch's updates at its end.
+        acting = lax.cond(t % batch_size == 0, lambda: state.policy, lambda: state.acting)
+    choice = policy.act(acting, task, t, round_key(setup.words, Stream.POLICY, t))
+    shown = _scalar(policy, "act", "action", getattr(choice, "action", None), jnp.int32)
+    action = _original(setup, shown)
+    noise = env.noise(round_key(setup.words, Stream.NOISE, t))
+    env_state, (context, reward) = env.step(state.env, action, noise)
+    context = _scalar(env, "step", "context", context, jnp.int32)
+    reward = _scalar(env, "step", "reward", reward, gaps.dtype)
+    policy_state = policy.update(state.policy, task, choice, Outcome(context, reward))
+    is_possible = (
+        _is_below(shown, task.actions) & _is_below(context, task.contexts) & jnp.isfinite(reward)
+    )
+    return State(
+        policy=_same_types(policy, "update", policy_state, state.policy),
+        acting=None if batch_size is None else acting,
+        env=_same_types(env, "step", env_state, state.env),
+        action_counts=count_one(state.action_counts, action),
+        fault=jnp.where(is_possible | (state.fault != NO_FAULT), state.fault, t),
+        last=state.last and Trajectory(action, context, reward),
+    )
+
+
+def regret(setup: Setup, state: State) -> Array:
+    """Taken from the integer counts, so that rounding does not build up over the rounds."""
+    gaps = setup.problem.gaps
+    total = (state.action_counts.astype(gaps.dtype) * gaps).sum()
+    return jnp.where(state.fault == NO_FAULT, total, jnp.nan)
+
+
+def report(setup: Setup, state: State) -> Report:
+    policy, task = setup.problem.policy, setup.problem.task
+    shown = policy.recommend(state.policy, task)
+    if shown is None:
+        counts = state.action_counts
+        shown = jnp.argmax(counts if setup.order is None else counts[setup.order])
+    shown = _scalar(policy, "recommend", "action", shown, jnp.int32)
+    is_sound = _is_below(shown, task.actions) | (state.fault != NO_FAULT)
+    return Report(
+        action_counts=state.action_counts,
+        recommended=_original(setup, shown),
+        diagnostics=dict(policy.diagnostics(state.policy, task)),
+        fault=jnp.where(is_sound, state.fault, task.horizon),
+    )
+
+
+def fault_error(policy_name: str, fault: int, horizon: int, run: int) -> InputError:
+    if fault == horizon:
+        return InputError(f"{policy_name} recommended an action that does not exist in run {run}")
+    return InputError(
+        f"round {fault + 1} of run {run} went wrong: either {policy_name} had a NaN index or chose "
+        "an action out of range, or the environment gave a context out of range or a reward that "
+        "is not finite. jaxcb.testing can check each of them"
+    )
+
+
+def _original(setup: Setup, shown: Array) -> Array:
+    return shown if setup.order is None else read_cell(setup.order, shown)
+
+
+def _is_below(number: Array, limit: int) -> Array:
+    return (number >= 0) & (number < limit)
+
+
+def _scalar(owner: Any, method: str, name: str, value: Any, dtype: Any) -> Array:
+    array = None if value is None else jnp.asarray(value)
+    needs_integer = dtype == jnp.int32
+    if array is None or array.shape or (needs_integer and array.dtype.kind not in "iub"):
+        found = "none" if array is None else f"{array.dtype} of shape {array.shape}"
+        kind = "an integer" if needs_integer else "a real"
+        raise InputError(
+            f"{type(owner).__name__}.{method} must give {kind} scalar as its {name}, got {found}"
+        )
+    return array.astype(dtype)
+
+
+def _same_types(owner: Any, method: str, new: Any, old: Any) -> Any:
+    """`new`, checked against `old`, since a loop's state cannot change its form."""
+    complaint = f"{type(owner).__name__}.{method} must keep the form of the state that init gave"
+    if (after := jax.tree.structure(new)) != (before := jax.tree.structure(old)):
+        raise InputError(f"{complaint}, but {before} became {after}")
+
+    def checked(path: Any, leaf: Any, earlier: Array) -> Array:
+        leaf = jnp.asarray(leaf)
+        is_float = jnp.issubdtype(earlier.dtype, jnp.floating)
+        is_integer = all(jnp.issubdtype(each.dtype, jnp.integer) for each in (leaf, earlier))
+        if leaf.shape != earlier.shape or not (
+            leaf.dtype == earlier.dtype or is_float or is_integer
+        ):
+            raise InputError(
+                f"{complaint}, but state{jax.tree_util.keystr(path)} went from {earlier.dtype}"
+                f"{list(earlier.shape)} to {leaf.dtype}{list(leaf.shape)}"
+            )
+        return leaf if leaf.dtype == earlier.dtype else leaf.astype(earlier.dtype)
+
+    return jax.tree.map_with_path(checked, new, old)

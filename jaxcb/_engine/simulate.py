@@ -1,0 +1,149 @@
+"""Many runs of a policy, or a stack of them, on a batch of environments."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._core.contracts import Environment, Policy
+from .._core.stacks import Members
+from ..policies._naming import policy_name
+from .block import Readings
+from .plan import Plan, make_plan
+from .result import Result
+from .run import NO_FAULT, Report, fault_error
+from .waves import Checkpoints, Player
+
+
+def simulate(
+    policy: Policy | str | Sequence[Policy | str],
+    env: Environment,
+    *,
+    horizon: int,
+    runs: int | Sequence[int] | np.ndarray = 1,
+    seed: Any = 0,
+    instances: Any = None,
+    shuffle_actions: bool = False,
+    told_marginals: Any = None,
+    batch_size: int = 1,
+    curve_points: int = 100,
+    trajectories: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+    block_size: int | None = None,
+    devices: Sequence[Any] | None = None,
+) -> Result:
+    """Play many runs, on every core and local device.
+
+    An environment's draws depend only on (seed, instance, run, round), and a policy's are a
+    separate stream, so two policies with one seed are compared on the same draws.
+
+    Args:
+        policy: A policy or its name. An array in a real-valued field makes a stack of policies,
+            and so does a list of policies that differ only in such fields.
+        env: An environment. Leading axes of its marginals are instances.
+        horizon: The rounds in a run.
+        runs: A count, or the numbers of the runs to play: `[17]` replays one.
+        seed: A whole number or a JAX key.
+        instances: The instances' numbers, shaped like their axes. By default 0, 1, ...
+        shuffle_actions: Show each run the actions in its own random order, so that ties favour
+            none. Results are in the original order.
+        told_marginals: What the learner is told in place of the truth.
+        batch_size: Feedback takes effect after every this many rounds.
+        curve_points: How many evenly spaced rounds to read the regret at.
+        trajectories: Keep every action, context and reward: 12 bytes a round.
+        progress: Called now and then, from any thread, with the rounds done and the total.
+        block_size: The runs that a device plays at once. It changes speed and memory only.
+        devices: The JAX devices to use. By default all local ones.
+
+    Returns:
+        A result whose `regret` is `[*policies, *instances, runs]`.
+    """
+    plan = make_plan(
+        policy,
+        env,
+        horizon=horizon,
+        runs=runs,
+        seed=seed,
+        instances=instances,
+        shuffle_actions=shuffle_actions,
+        told_marginals=told_marginals,
+        batch_size=batch_size,
+        curve_points=curve_points,
+        trajectories=trajectories,
+        block_size=block_size,
+        devices=devices,
+    )
+    return execute(plan, progress)
+
+
+def execute(
+    plan: Plan,
+    progress: Callable[[int, int], None] | None = None,
+    checkpoints: Checkpoints | None = None,
+) -> Result:
+    """Play a checked plan."""
+    collector = _Collector(plan, progress)
+    Player(plan, collector.count_rounds, checkpoints).play(collector.take_wave)
+    return collector.result()
+
+
+class _Collector:
+    """Gathers the waves, from whichever thread, into arrays with one row per run."""
+
+    def __init__(self, plan: Plan, progress: Callable[[int, int], None] | None) -> None:
+        self._plan = plan
+        self._progress = progress
+        self._lock = threading.Lock()
+        self._rounds_done = 0
+        self._rows: Any = None
+        policies = Members.of_policy(plan.policy)
+        self._names = [policy_name(policies.member(n)) for n in range(math.prod(policies.shape))]
+
+    def count_rounds(self, rounds: int) -> None:
+        if self._progress is not None:
+            with self._lock:
+                self._rounds_done += rounds
+                self._progress(self._rounds_done, math.prod(self._plan.shape) * self._plan.horizon)
+
+    def take_wave(self, wave: int, readings: Readings, report: Report) -> None:
+        plan = self._plan
+        leaves, structure = jax.tree.flatten((readings, report))
+        with self._lock:
+            if self._rows is None:
+                total = math.prod(plan.shape)
+                empty = [np.empty((total, *leaf.shape[1:-1]), leaf.dtype) for leaf in leaves]
+                self._rows = jax.tree.unflatten(structure, empty)
+        for device, block in enumerate(plan.blocks_of(wave)):
+            groups, runs, is_real = plan.layout.lanes(block)
+            for lane in np.flatnonzero(report.fault[device] != NO_FAULT)[:1]:
+                name = self._names[groups[lane] // math.prod(plan.instances.shape)]
+                run = plan.run_numbers[runs[lane]]
+                raise fault_error(name, report.fault[device, lane], plan.horizon, run)
+            rows = (groups * plan.layout.runs + runs)[is_real]
+            for whole, leaf in zip(jax.tree.leaves(self._rows), leaves, strict=True):
+                whole[rows] = leaf[device].transpose(-1, *range(leaf.ndim - 2))[is_real]
+
+    def result(self) -> Result:
+        plan = self._plan
+        readings, report = jax.tree.map(
+            lambda rows: rows.reshape(*plan.shape, *rows.shape[1:]), self._rows
+        )
+        *_, instance_numbers = plan.instances.map(lambda leaf: leaf, lambda leaf: leaf)
+        return Result(
+            regret=readings.regret[..., -1].astype(np.float64),
+            curve=readings.regret,
+            rounds=plan.checkpoints,
+            action_counts=report.action_counts,
+            recommended=report.recommended,
+            diagnostics=report.diagnostics,
+            trajectories=readings.trajectory,
+            gaps=plan.problem.gaps,
+            policies=np.array(self._names, object).reshape(plan.policies.shape),
+            instances=instance_numbers.astype(np.int64),
+            runs=plan.run_numbers.astype(np.int64),
+            seed=int(plan.problem.seed[0]) << 32 | int(plan.problem.seed[1]),
+            action_labels=plan.action_labels,
+        )

@@ -1,0 +1,190 @@
+"""Playing a plan in short calls, on every core, so that it can be watched, stopped and resumed."""
+
+import concurrent.futures
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+
+from .block import Readings
+from .devices import steps_for
+from .layout import workers
+from .plan import Plan
+from .run import NO_FAULT, Report, State, Trajectory
+
+# A compiled call cannot be interrupted, so each is sized to take about this long.
+_SECONDS_PER_CALL = 0.2
+_FIRST_CALL_BYTES = 2**26
+_STOPS_PER_CALL = 128
+_ROUNDS_PER_RECORDED_CALL = 1024
+
+
+class Snapshot(NamedTuple):
+    """A wave after `t` rounds. Arrays have the devices first and the lanes last."""
+
+    t: int
+    state: State
+    readings: Readings
+
+
+class Checkpoints(Protocol):
+    """Somewhere to keep unfinished waves. It is called from several threads."""
+
+    def load(self, wave: int, fresh: Snapshot) -> Snapshot:
+        """The wave as it was last saved, or `fresh`."""
+
+    def offer(self, wave: int, snapshot: Snapshot) -> None:
+        """Called after every compiled call: save the wave now if it is time to."""
+
+
+class Player:
+    """Plays the waves of one plan."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        on_rounds: Callable[[int], None],
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
+        self._plan = plan
+        self._on_rounds = on_rounds
+        self._checkpoints = checkpoints
+        self._steps = steps_for(plan.devices, plan.shuffles, plan.keeps_trajectories)
+        self._stopping = threading.Event()
+        self._compiling = threading.Lock()
+        self._is_compiled = False
+        self._rounds_per_call = max(1, _FIRST_CALL_BYTES // (16 * plan.block_bytes))
+
+    def play(self, on_wave: Callable[[int, Readings, Report], None]) -> None:
+        """Play every wave. The calling thread only waits, so Ctrl-C reaches it at once."""
+        waves, taking = iter(range(self._plan.waves)), threading.Lock()
+        settings = _ThreadSettings()
+
+        def work() -> None:
+            with settings.applied():
+                while not self._stopping.is_set():
+                    with taking:
+                        wave = next(waves, None)
+                    if wave is None:
+                        return
+                    if finished := self._play_wave(wave):
+                        on_wave(wave, *finished)
+
+        count = min(workers(self._plan.devices), self._plan.waves)
+        pool = concurrent.futures.ThreadPoolExecutor(count, "jaxcb")
+        try:
+            pending = {pool.submit(work) for _ in range(count)}
+            while pending:
+                done, pending = concurrent.futures.wait(pending, 0.1, "FIRST_EXCEPTION")
+                for future in done:
+                    future.result()
+        finally:
+            self._stopping.set()
+            # A compilation cannot be cut short, and is not worth waiting for.
+            pool.shutdown(wait=self._is_compiled)
+
+    def _play_wave(self, wave: int) -> tuple[Readings, Report] | None:
+        plan = self._plan
+        problems = [plan.block_problem(block) for block in plan.blocks_of(wave)]
+        problem = jax.tree.map(_stack, *problems)
+        self._compile(problem)
+        setup, state = self._steps.start(problem)
+        snapshot = Snapshot(0, state, self._blank_readings())
+        if self._checkpoints is not None:
+            snapshot = self._checkpoints.load(wave, snapshot)
+        real_runs = sum(int(plan.layout.lanes(block)[2].sum()) for block in plan.blocks_of(wave))
+        if snapshot.t:
+            self._on_rounds(real_runs * snapshot.t)
+        while not self._stopping.is_set():
+            t, stops = snapshot.t, self._next_stops(snapshot.t)
+            began = time.perf_counter()
+            state, readings, report = self._advance(setup, snapshot.state, t, stops)
+            self._record(snapshot.readings, jax.tree.map(np.asarray, readings), t, stops)
+            snapshot = snapshot._replace(t=int(stops[-1]), state=state)
+            self._resize_calls(snapshot.t - t, time.perf_counter() - began)
+            self._on_rounds(real_runs * (snapshot.t - t))
+            if snapshot.t == plan.horizon or (np.asarray(state.fault) != NO_FAULT).any():
+                return snapshot.readings, jax.tree.map(np.asarray, report)
+            if self._checkpoints is not None:
+                self._checkpoints.offer(wave, snapshot)
+        return None
+
+    def _compile(self, problem: Any) -> None:
+        """Play no rounds, in one thread, so that the others do not compile the same again."""
+        with self._compiling:
+            if not self._is_compiled and not self._stopping.is_set():
+                self._advance(*self._steps.start(problem), 0, 0 * self._next_stops(0))
+                self._is_compiled = True
+
+    def _advance(self, setup: Any, state: State, t: int, stops: np.ndarray) -> Any:
+        devices = len(self._plan.devices)
+        return self._steps.advance(
+            setup, state, np.full(devices, t, np.int32), np.tile(stops, (devices, 1))
+        )
+
+    def _next_stops(self, t: int) -> np.ndarray:
+        """A fixed number of stops, so that one compilation serves every horizon."""
+        plan = self._plan
+        if plan.keeps_trajectories:
+            ahead = t + np.arange(1, _ROUNDS_PER_RECORDED_CALL + 1)
+        else:
+            places = np.searchsorted(plan.checkpoints, t, "right") + np.arange(_STOPS_PER_CALL)
+            ahead = plan.checkpoints.take(places, mode="clip")
+        return np.minimum(ahead, min(t + self._rounds_per_call, plan.horizon)).astype(np.int32)
+
+    def _resize_calls(self, rounds: int, seconds: float) -> None:
+        affordable = math.ceil(rounds * _SECONDS_PER_CALL / max(seconds, 1e-6))
+        # A short last call is mostly overhead, and says little unless it was slow.
+        if affordable > self._rounds_per_call or seconds > _SECONDS_PER_CALL:
+            self._rounds_per_call = affordable
+
+    def _blank_readings(self) -> Readings:
+        plan = self._plan
+        dtype, devices, width = plan.problem.gaps.dtype, len(plan.devices), plan.layout.width
+        trajectory = None
+        if plan.keeps_trajectories:
+            shape = (devices, plan.horizon, width)
+            trajectory = Trajectory(
+                *(np.zeros(shape, each) for each in (np.int32, np.int32, dtype))
+            )
+        return Readings(np.zeros((devices, len(plan.checkpoints), width), dtype), trajectory)
+
+    def _record(self, kept: Readings, new: Readings, t: int, stops: np.ndarray) -> None:
+        checkpoints = self._plan.checkpoints
+        first, last = np.searchsorted(checkpoints, [t, stops[-1]], "right")
+        kept.regret[:, first:last] = new.regret[:, np.searchsorted(stops, checkpoints[first:last])]
+        for whole, part in zip(kept.trajectory or (), new.trajectory or (), strict=True):
+            whole[:, t : stops[-1]] = part[:, : stops[-1] - t]
+
+
+def _stack(*leaves: Any) -> Any:
+    if len(leaves) == 1:
+        return leaves[0][None]
+    return np.stack(leaves) if isinstance(leaves[0], np.ndarray) else jax.numpy.stack(leaves)
+
+
+class _ThreadSettings:
+    """JAX's context managers hold for one thread, so the caller's are carried to the workers."""
+
+    _SWITCHES = (
+        jax.enable_x64,
+        jax.numpy_dtype_promotion,
+        jax.numpy_rank_promotion,
+        jax.threefry_partitionable,
+        jax.log_compiles,
+    )
+
+    def __init__(self) -> None:
+        self._values = [switch.value for switch in self._SWITCHES]
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        with contextlib.ExitStack() as contexts:
+            for switch, value in zip(self._SWITCHES, self._values, strict=True):
+                contexts.enter_context(switch(value))
+            yield

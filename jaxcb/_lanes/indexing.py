@@ -1,0 +1,128 @@
+"""Reading and writing the row of a table that each lane names. Places are clamped, as in JAX."""
+
+import math
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .kernel import Target
+
+# Up to these sizes a pass over all the rows beats addressing one.
+_MOST_ROWS_SCANNED = 4
+_MOST_ROWS_BLENDED = 6
+_LANES_PER_ITERATION = 4
+
+
+def widen(value: Array, width: int) -> Array:
+    """`value` with its trailing axis broadcast to `width` lanes."""
+    return broadcast(value, (*value.shape[:-1], width))
+
+
+def broadcast(value: Array, shape: Sequence[int]) -> Array:
+    if value.shape == tuple(shape):
+        return value
+    return lax.broadcast_in_dim(value, shape, range(len(shape) - value.ndim, len(shape)))
+
+
+def blend(target: Target, condition: Array, if_true: Array, if_false: Array) -> Array:
+    """A select whose result may overwrite `if_false`.
+
+    LLVM would turn that into masked stores, which are ten times slower than bit operations on AMD.
+    """
+    shape = np.broadcast_shapes(condition.shape, if_true.shape, if_false.shape)
+    dtype = if_false.dtype
+    if not target.fused or shape[-1] == 1 or dtype not in (np.float32, np.int32):
+        return lax.select(*(broadcast(each, shape) for each in (condition, if_true, if_false)))
+    mask = broadcast(target.stored(lax.neg(condition.astype(jnp.int32))), shape)
+    new, old = (
+        broadcast(lax.bitcast_convert_type(each, jnp.int32), shape) for each in (if_true, if_false)
+    )
+    return lax.bitcast_convert_type(old ^ ((old ^ new) & mask), dtype)
+
+
+def flat_row(starts: Sequence[Array], sizes: Sequence[int]) -> Array:
+    """The row that `starts` name once the leading axes, of these `sizes`, are merged."""
+    row = starts[0].astype(jnp.int32)
+    if len(starts) > 1:
+        row = _clamp(row, sizes[0])
+    for start, size in zip(starts[1:], sizes[1:], strict=True):
+        row = row * size + _clamp(start.astype(jnp.int32), size)
+    return row
+
+
+def read_rows(target: Target, table: Array, row: Array) -> Array:
+    """`table[row]` in each lane."""
+    count, width = len(table), len(row)
+    if width == 1:
+        found = lax.dynamic_index_in_dim(table, row[0], 0, False, allow_negative_indices=False)
+        return target.stored(found)
+    shape = (*table.shape[1:-1], width)
+    row = target.stored(row)
+    if count <= _MOST_ROWS_SCANNED:
+        found = broadcast(table[0], shape)
+        for number in range(1, count):
+            reached = broadcast(row >= number, shape)
+            found = lax.select(reached, broadcast(table[number], shape), found)
+        return target.stored(found)
+    stride = math.prod(table.shape[1:])
+    places = broadcast(row, shape)
+    if stride > 1:
+        offsets = lax.iota(jnp.int32, stride).reshape(table.shape[1:])
+        places = broadcast(_clamp(row, count) * stride, shape) + broadcast(offsets, shape)
+    numbers = lax.GatherDimensionNumbers((), (0,), (0,))
+    # XLA clamps a gather's places whatever it is promised.
+    found = lax.gather(table.ravel(), places[..., None], numbers, (1,), mode="promise_in_bounds")
+    return target.stored(found)
+
+
+def write_rows(
+    target: Target, row: Array, tables: Sequence[Array], values: Sequence[Array]
+) -> list[Array]:
+    """Each table with `table[row]` set to its value, in each lane."""
+    width = max(each.shape[-1] for each in (row, *tables, *values))
+    row = target.stored(row)
+    tables = [widen(table, width) for table in tables]
+    values = [target.stored(widen(value, width)) for value in values]
+    count = len(tables[0])
+    if len(row) == 1:
+        return [
+            lax.dynamic_update_index_in_dim(table, value, row[0], 0, allow_negative_indices=False)
+            for table, value in zip(tables, values, strict=True)
+        ]
+    if target.fused and count > _MOST_ROWS_BLENDED and width % _LANES_PER_ITERATION == 0:
+        return _write_lane_by_lane(row, tables, values)
+    is_row = lax.broadcasted_iota(jnp.int32, (count, width), 0) == _clamp(row, count)[None]
+    return [
+        blend(target, lax.expand_dims(is_row, range(1, table.ndim - 1)), value, table)
+        for table, value in zip(tables, values, strict=True)
+    ]
+
+
+def _write_lane_by_lane(row: Array, tables: list[Array], values: list[Array]) -> list[Array]:
+    """A scatter, which XLA cannot put inside a kernel, written as a loop, which it can."""
+
+    def lane_of(array: Array, lane: Array) -> Array:
+        return lax.dynamic_slice_in_dim(array, lane, 1, -1, allow_negative_indices=False)
+
+    def write(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        first, tables = carry
+        for lane in (first + offset for offset in range(_LANES_PER_ITERATION)):
+            place = lane_of(row, lane)[0]
+            tables = [
+                lax.dynamic_update_slice(
+                    table,
+                    lane_of(value, lane)[None],
+                    (place, *[np.int32(0)] * (table.ndim - 2), lane),
+                    allow_negative_indices=False,
+                )
+                for table, value in zip(tables, values, strict=True)
+            ]
+        return first + _LANES_PER_ITERATION, tables
+
+    return lax.while_loop(lambda carry: carry[0] < len(row), write, (np.int32(0), tables))[1]
+
+
+def _clamp(row: Array, count: int) -> Array:
+    return lax.clamp(np.int32(0), row, np.int32(count - 1))

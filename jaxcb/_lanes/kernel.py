@@ -1,0 +1,96 @@
+"""Compiling a whole loop as one CPU kernel, and steering XLA's fusion inside it.
+
+Both rest on internal XLA attributes. Results never depend on them: where they are ignored the
+same numbers come, more slowly.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import jaxpr_as_fun, jaxprs_in_params
+
+# fmt: off
+ELEMENTWISE = frozenset({
+    "abs", "acos", "acosh", "add", "add_any", "and", "asin", "asinh", "atan", "atan2", "atanh",
+    "cbrt", "ceil", "clamp", "clz", "convert_element_type", "copy", "cos", "cosh", "digamma",
+    "div", "eq", "erf", "erf_inv", "erfc", "exp", "exp2", "expm1", "floor", "ge", "gt",
+    "integer_pow", "is_finite", "le", "lgamma", "log", "log1p", "logistic", "lt", "max", "min",
+    "mul", "ne", "neg", "nextafter", "not", "or", "population_count", "pow", "rem", "round",
+    "rsqrt", "select_n", "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign",
+    "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan", "tanh", "xor",
+})
+# What XLA can emit inside one kernel. Scatters, sorts and library calls are beyond it.
+_EMITTABLE = ELEMENTWISE | {
+    "argmax", "argmin", "bitcast_convert_type", "broadcast_in_dim", "concatenate", "cond",
+    "cummax", "cummin", "cumprod", "cumsum", "custom_jvp_call", "dynamic_slice",
+    "dynamic_update_slice", "gather", "iota", "jit", "pad", "random_bits", "random_fold_in",
+    "random_gamma", "random_seed", "random_split", "random_unwrap", "random_wrap", "reduce_and",
+    "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum", "reshape", "rev", "scan",
+    "slice", "split", "squeeze", "stack", "threefry2x32", "transpose", "unstack", "while",
+}
+# fmt: on
+
+
+class Target(NamedTuple):
+    """What the rules need to know about the code that they emit.
+
+    Attributes:
+        fused: Whether it will be part of one CPU kernel.
+        zero: -0.0, computed so that no compiler can know it.
+    """
+
+    fused: bool
+    zero: Array
+
+    def rounded(self, value: Array) -> Array:
+        """`value`, safe from being merged with the next operation.
+
+        Whether `a * b + c` becomes a fused multiply-add varies with the width. `a * b + zero`
+        rounds the same either way.
+        """
+        if not jnp.issubdtype(value.dtype, jnp.floating):
+            return value
+        return jax.lax.add(value, self.zero.astype(value.dtype))
+
+    def stored(self, value: Array) -> Array:
+        """`value`, computed once. XLA would repeat the work in each element of each consumer."""
+        if not self.fused or isinstance(value, np.ndarray):
+            return value
+        with set_xla_metadata(inlineable="false"):
+            return _copy(value)
+
+
+@jax.jit
+def _copy(value: Array) -> Array:
+    return jnp.copy(value)
+
+
+def opaque_zero(positive: Array) -> Array:
+    """-0.0, from a number that is positive at run time."""
+    return jax.lax.optimization_barrier(jnp.where(positive > 0, -0.0, 1.0).astype(jnp.float32))
+
+
+def as_one_kernel(function: Callable[[], Any]) -> Callable[[], Any] | None:
+    """`function` marked to compile as one kernel, or None if it holds something that cannot."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
+    if not _EMITTABLE.issuperset(_primitives(closed.jaxpr)):
+        return None
+
+    def marked() -> Any:
+        with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+            leaves = jax.jit(jaxpr_as_fun(closed))()
+        return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+
+    return marked
+
+
+def _primitives(jaxpr: Any) -> Iterator[str]:
+    for equation in jaxpr.eqns:
+        yield equation.primitive.name
+        for inner in jaxprs_in_params(equation.params):
+            yield from _primitives(inner)

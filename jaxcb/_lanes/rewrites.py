@@ -1,0 +1,77 @@
+"""Primitives restated, for one run, in terms of others that have rules."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+# Past this many products a matrix product is left to the library routine.
+_MOST_PRODUCTS = 2**16
+_COMBINE: dict[str, Callable[[Array, Array], Array]] = {
+    "scatter": lambda _, new: new,
+    "scatter-add": jnp.add,
+    "scatter-sub": jnp.subtract,
+    "scatter-mul": jnp.multiply,
+    "scatter-min": jnp.minimum,
+    "scatter-max": jnp.maximum,
+}
+
+
+def rewritten(equation: Any) -> Callable[..., Any] | None:
+    """A function of the equation's inputs that replaces it, if there is one."""
+    name, params = equation.primitive.name, equation.params
+    shapes = [atom.aval.shape for atom in equation.invars]
+    if name == "dot_general":
+        result = equation.outvars[0].aval
+        depth = math.prod(shapes[0][axis] for axis in params["dimension_numbers"][0][0])
+        if 0 < math.prod(result.shape) * depth <= _MOST_PRODUCTS and result.dtype != bool:
+            return functools.partial(_sum_of_products, params["dimension_numbers"], result.dtype)
+    if name in _COMBINE and _writes_one_row(params["dimension_numbers"], *shapes):
+        clips = params["mode"] == lax.GatherScatterMode.CLIP
+        return functools.partial(_update_row, _COMBINE[name], clips)
+    return None
+
+
+def _sum_of_products(numbers: Any, dtype: Any, left: Array, right: Array) -> Array:
+    """A matrix product whose order of summation, and precision, are fixed."""
+    (left_summed, right_summed), (left_batch, right_batch) = numbers
+    left_free, right_free = (
+        [axis for axis in range(array.ndim) if axis not in (*summed, *batch)]
+        for array, summed, batch in zip((left, right), *numbers, strict=True)
+    )
+    left = left.astype(dtype).transpose(*left_summed, *left_batch, *left_free)
+    right = right.astype(dtype).transpose(*right_summed, *right_batch, *right_free)
+    shared = len(left_summed) + len(left_batch)
+    left = lax.expand_dims(left, range(left.ndim, left.ndim + len(right_free)))
+    right = lax.expand_dims(right, range(shared, shared + len(left_free)))
+    return (left * right).sum(tuple(range(len(left_summed))), dtype=dtype)
+
+
+def _writes_one_row(
+    numbers: Any, table: tuple[int, ...], place: tuple[int, ...], row: tuple[int, ...]
+) -> bool:
+    """Whether a scatter is `table.at[i]` or `table.at[i, j]` with scalar indices."""
+    if len(place) != 1 or place[0] == 0:
+        return False
+    leading = tuple(range(place[0]))
+    return (
+        numbers.inserted_window_dims == leading == numbers.scatter_dims_to_operand_dims
+        and row == table[len(leading) :]
+    )
+
+
+def _update_row(
+    combine: Callable[[Array, Array], Array], clips: bool, table: Array, place: Array, row: Array
+) -> Array:
+    indices = [place[axis] for axis in range(len(place))]
+    starts = indices + [jnp.zeros((), place.dtype)] * row.ndim
+    sizes = (1,) * len(indices) + row.shape
+    old = lax.dynamic_slice(table, starts, sizes, allow_negative_indices=False)
+    new = combine(old, row.reshape(sizes))
+    if not clips:
+        for index, size in zip(indices, table.shape, strict=False):
+            new = jnp.where((index >= 0) & (index < size), new, old)
+    return lax.dynamic_update_slice(table, new, starts, allow_negative_indices=False)

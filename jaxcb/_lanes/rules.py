@@ -1,0 +1,175 @@
+"""How each primitive acts on values that have a trailing axis of lanes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from . import indexing, reductions
+from .indexing import broadcast, widen
+from .kernel import ELEMENTWISE, Target
+from .program import Operation
+
+# A compiler may merge these with a neighbour, and whether it does depends on the shapes.
+_MERGEABLE = {"mul", "div", "sqrt", "square", "integer_pow", "pow", "exp", "log"}
+
+
+def apply(target: Target, operation: Operation, values: list[Array]) -> list[Array]:
+    """The results of one operation."""
+    equation, name = operation.equation, operation.name
+    result = None
+    if name in ELEMENTWISE or _is_same_size_bitcast(operation):
+        result = _elementwise(target, operation, values)
+    elif name in reductions.NAMES:
+        result = reductions.reduce(target, name, values[0], equation.params["axes"])
+    elif name in _RULES:
+        shape = equation.outvars[0].aval.shape
+        result = _RULES[name](target, shape, equation.params, *values)
+    if result is None:
+        return _by_vmap(target, equation, values)
+    return result if isinstance(result, list) else [result]
+
+
+def width_of(values: Any) -> int:
+    return max((value.shape[-1] for value in values), default=1)
+
+
+def _is_same_size_bitcast(operation: Operation) -> bool:
+    equation = operation.equation
+    return operation.name == "bitcast_convert_type" and (
+        equation.invars[0].aval.shape == equation.outvars[0].aval.shape
+    )
+
+
+def _elementwise(target: Target, operation: Operation, values: list[Array]) -> Array:
+    equation = operation.equation
+    shape = (*equation.outvars[0].aval.shape, width_of(values))
+    values = [_spread(target, value, shape) for value in values]
+    params = {key: None if "sharding" in key else each for key, each in equation.params.items()}
+    result = equation.primitive.bind(*values, **params)
+    return target.rounded(result) if operation.name in _MERGEABLE else result
+
+
+def _spread(target: Target, value: Array, shape: tuple[int, ...]) -> Array:
+    """Broadcast a value that is computed once, and not once per copy."""
+    return broadcast(target.stored(value) if value.size < math.prod(shape) else value, shape)
+
+
+def _by_vmap(target: Target, equation: Any, values: list[Array]) -> list[Array]:
+    params = dict(equation.params)
+    if equation.primitive.name == "dot_general":
+        params["precision"] = (lax.Precision.HIGHEST,) * 2
+
+    def bind(*arguments: Array) -> list[Array]:
+        result = equation.primitive.bind(*arguments, **params)
+        return list(result) if equation.primitive.multiple_results else [result]
+
+    axes = [None if value.shape[-1] == 1 else value.ndim - 1 for value in values]
+    arguments = [
+        lax.squeeze(value, [value.ndim - 1]) if axis is None else value
+        for value, axis in zip(values, axes, strict=True)
+    ]
+    if width_of(values) == 1:
+        return [lax.expand_dims(result, [jnp.ndim(result)]) for result in bind(*arguments)]
+    return jax.vmap(bind, in_axes=axes, out_axes=-1)(*arguments)
+
+
+def _broadcast_in_dim(target: Target, shape: tuple[int, ...], params: Any, value: Array) -> Array:
+    if math.prod(value.shape[:-1]) < math.prod(shape):
+        value = target.stored(value)
+    axes = (*params["broadcast_dimensions"], len(shape))
+    return lax.broadcast_in_dim(value, (*shape, value.shape[-1]), axes)
+
+
+def _reshape(target: Target, shape: tuple[int, ...], params: Any, value: Array) -> Array | None:
+    if params.get("dimensions") is not None:
+        value = _transpose(target, shape, {"permutation": params["dimensions"]}, value)
+    return lax.reshape(value, (*shape, value.shape[-1]))
+
+
+def _squeeze(target: Target, shape: tuple[int, ...], params: Any, value: Array) -> Array:
+    return lax.squeeze(value, params["dimensions"])
+
+
+def _transpose(target: Target, shape: tuple[int, ...], params: Any, value: Array) -> Array:
+    return lax.transpose(value, (*params["permutation"], value.ndim - 1))
+
+
+def _slice(target: Target, shape: tuple[int, ...], params: Any, value: Array) -> Array:
+    strides = params["strides"] and (*params["strides"], 1)
+    limits = (*params["limit_indices"], value.shape[-1])
+    return lax.slice(value, (*params["start_indices"], 0), limits, strides)
+
+
+def _concatenate(target: Target, shape: tuple[int, ...], params: Any, *values: Array) -> Array:
+    parts = [widen(value, width_of(values)) for value in values]
+    return lax.concatenate(parts, params["dimension"])
+
+
+def _stack(target: Target, shape: tuple[int, ...], params: Any, *values: Array) -> Array:
+    parts = [lax.expand_dims(value, [params["axis"]]) for value in values]
+    return _concatenate(target, shape, {"dimension": params["axis"]}, *parts)
+
+
+def _argmax(target: Target, shape: tuple[int, ...], params: Any, value: Array) -> Array:
+    return reductions.argmax(target, value, params["axes"][0]).astype(params["index_dtype"])
+
+
+def _best_action(target: Target, shape: tuple[int, ...], params: Any, index: Array) -> Array | None:
+    is_scores = index.ndim == 2 and index.dtype != bool
+    return reductions.best_action(target, index) if is_scores else None
+
+
+def _indexed_axes(table: Array, window: tuple[int, ...]) -> int:
+    """How many leading axes a window picks one place of, if it spans the rest; otherwise 0."""
+    sizes = table.shape[:-1]
+    count = max((axis + 1 for axis, size in enumerate(sizes) if window[axis] < size), default=1)
+    return count if sizes and set(window[:count]) == {1} else 0
+
+
+def _dynamic_slice(
+    target: Target, shape: tuple[int, ...], params: Any, table: Array, *starts: Array
+) -> Array | None:
+    if not (count := _indexed_axes(table, shape)):
+        return None
+    row = indexing.flat_row(starts[:count], table.shape[:count])
+    rows = lax.reshape(table, (math.prod(table.shape[:count]), *table.shape[count:]))
+    found = indexing.read_rows(target, rows, row)
+    return lax.reshape(found, (*shape, found.shape[-1]))
+
+
+def _dynamic_update_slice(
+    target: Target, shape: tuple[int, ...], params: Any, table: Array, value: Array, *starts: Array
+) -> Array | None:
+    if not (count := _indexed_axes(table, value.shape[:-1])):
+        return None
+    row = indexing.flat_row(starts[:count], table.shape[:count])
+    rows = lax.reshape(table, (math.prod(table.shape[:count]), *table.shape[count:]))
+    (written,) = indexing.write_rows(target, row, [rows], [lax.reshape(value, value.shape[count:])])
+    return lax.reshape(written, (*shape, written.shape[-1]))
+
+
+def _write_cells(
+    target: Target, shape: tuple[int, ...], params: Any, row: Array, *arrays: Array
+) -> list[Array]:
+    count = len(arrays) // 2
+    return indexing.write_rows(target, row.astype(jnp.int32), arrays[:count], arrays[count:])
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "argmax": _argmax,
+    "best_action": _best_action,
+    "broadcast_in_dim": _broadcast_in_dim,
+    "concatenate": _concatenate,
+    "dynamic_slice": _dynamic_slice,
+    "dynamic_update_slice": _dynamic_update_slice,
+    "reshape": _reshape,
+    "slice": _slice,
+    "squeeze": _squeeze,
+    "stack": _stack,
+    "transpose": _transpose,
+    "write_cells": _write_cells,
+}

@@ -1,0 +1,151 @@
+"""Replaying a one-run function across lanes, with its loop-invariant part done beforehand."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from . import rules
+from .indexing import blend, widen
+from .kernel import Target
+from .program import Operation, flatten
+
+Staged = Callable[[Sequence[Array]], list[Array]]
+
+
+def across_lanes(
+    target: Target, function: Callable[..., Any], fixed: Any, *examples: Any
+) -> Callable[..., Any]:
+    """`function(fixed, *arguments)` for a block of runs, as a function of `arguments`.
+
+    Every leaf, in and out, has a trailing axis of lanes or of size 1. Whatever depends on `fixed`
+    alone is computed now, outside any loop that calls the result.
+    """
+    one_run = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct(leaf.shape[:-1], leaf.dtype), (fixed, *examples)
+    )
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*one_run)
+    known = jax.tree.leaves(fixed)
+    staged = _stage(target, closed, known + [None] * len(jax.tree.leaves(examples)))
+
+    def replay(*arguments: Any) -> Any:
+        results = staged(known + jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    return replay
+
+
+def _stage(target: Target, closed: Any, inputs: Sequence[Array | None]) -> Staged:
+    """Evaluate what the known inputs determine, and return a function for the rest."""
+    program = flatten(closed)
+    known = {number: _one_lane(value) for number, value in program.constants.items()}
+    literal = {number for number, value in known.items() if isinstance(value, np.ndarray)}
+    pairs = zip(program.inputs, inputs, strict=True)
+    known.update({number: value for number, value in pairs if value is not None})
+    outside = target._replace(fused=False)
+    deferred: list[tuple[Operation, Staged]] = []
+    for operation in program.operations:
+        values = [known.get(number) for number in operation.inputs]
+        if all(value is not None for value in values) and not operation.equation.effects:
+            results = _prepare(outside, operation, values)([known[n] for n in operation.inputs])
+            known.update(zip(operation.outputs, results, strict=True))
+            # Constants and broadcasts cost less to repeat inside the loop than to load there.
+            if literal.issuperset(operation.inputs):
+                literal.update(operation.outputs)
+                deferred.append((operation, _prepare(outside, operation, values)))
+            elif operation.name == "broadcast_in_dim":
+                deferred.append((operation, _prepare(outside, operation, values)))
+        else:
+            deferred.append((operation, _prepare(target, operation, values)))
+
+    def finish(arguments: Sequence[Array]) -> list[Array]:
+        scope = dict(zip(program.inputs, arguments, strict=True)) | known
+        for operation, run in deferred:
+            results = run([scope[number] for number in operation.inputs])
+            scope.update(zip(operation.outputs, results, strict=True))
+        return [scope[number] for number in program.outputs]
+
+    return finish
+
+
+def _one_lane(value: Any) -> Any:
+    if isinstance(value, jax.Array):
+        return lax.expand_dims(value, [value.ndim])
+    array = np.asarray(value)
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)[..., None]
+
+
+def _prepare(target: Target, operation: Operation, known: list[Array | None]) -> Staged:
+    if operation.name == "cond":
+        return _prepare_cond(target, operation.equation.params, known)
+    if operation.name == "while":
+        return _prepare_while(target, operation.equation.params, known)
+    return lambda values: rules.apply(target, operation, list(values))
+
+
+def _prepare_cond(target: Target, params: Any, known: list[Array | None]) -> Staged:
+    """A block skips the true branch when no lane takes it, so rare or costly work goes there."""
+    branches = [_stage(target, branch, known[1:]) for branch in params["branches"]]
+
+    def run(values: Sequence[Array]) -> list[Array]:
+        index, *operands = values
+        width = rules.width_of(values)
+
+        def take(branch: Staged) -> list[Array]:
+            return [widen(result, width) for result in branch(operands)]
+
+        def take_all() -> list[Array]:
+            results = take(branches[0])
+            for number, branch in enumerate(branches[1:], 1):
+                results = _blend_all(target, index == number, take(branch), results)
+            return results
+
+        # On a GPU a branch costs a round trip to the host.
+        if not target.fused:
+            return take_all()
+        if len(index) == 1:
+            return lax.switch(index[0], [lambda branch=branch: take(branch) for branch in branches])
+        return lax.cond((index > 0).any(), take_all, lambda: take(branches[0]))
+
+    return run
+
+
+def _prepare_while(target: Target, params: Any, known: list[Array | None]) -> Staged:
+    """The loop runs until every lane is done; a lane that is done keeps its values."""
+    test_count, fixed_count = (
+        params["cond_nconsts"],
+        params["cond_nconsts"] + params["body_nconsts"],
+    )
+    carried = [None] * (len(known) - fixed_count)
+    test = _stage(target, params["cond_jaxpr"], known[:test_count] + carried)
+    body = _stage(target, params["body_jaxpr"], known[test_count:fixed_count] + carried)
+
+    def run(values: Sequence[Array]) -> list[Array]:
+        width = rules.width_of(values)
+
+        def tested(carry: Sequence[Array]) -> tuple[Array, list[Array]]:
+            carry = [widen(value, width) for value in carry]
+            return widen(test([*values[:test_count], *carry])[0], width), carry
+
+        def step(state: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+            goes_on, carry = state
+            stepped = body([*values[test_count:fixed_count], *carry])
+            return tested(_blend_all(target, goes_on, stepped, carry))
+
+        return lax.while_loop(lambda state: jnp.any(state[0]), step, tested(values[fixed_count:]))[
+            1
+        ]
+
+    return run
+
+
+def _blend_all(
+    target: Target, condition: Array, if_true: Sequence[Array], if_false: Sequence[Array]
+) -> list[Array]:
+    return [
+        yes if yes is no else blend(target, condition, yes, no)
+        for yes, no in zip(if_true, if_false, strict=True)
+    ]

@@ -1,0 +1,88 @@
+"""Figure 2 of Bilodeau, Wang and Roy (2022)."""
+
+import concurrent.futures
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ._core import checks
+from ._engine.layout import cores
+from ._engine.simulate import simulate
+from ._tables import summary_row
+from .environments._paper import paper_benign, paper_worst_case
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_PANELS = {
+    "paper-benign": ("Conditionally benign", range(500, 3001, 250)),
+    "paper-worst-case": ("Worst case", range(500, 5001, 500)),
+}
+_CURVES = {
+    "ucb": "UCB",
+    "c-ucb": "C-UCB",
+    "c-ucb-2": "C-UCB-2",
+    "hac-ucb:trust_marginals=true": "HAC-UCB (marginals trusted)",
+    "corral:as_released=true": "Corral (as published)",
+    "corral": "Corral (corrected)",
+}
+
+
+def figure2_table(
+    *, runs: int, seed: int, progress: Callable[[int, int], None] = lambda done, total: None
+) -> "pd.DataFrame":
+    """One row for each environment, horizon and policy, each from runs of its own."""
+    runs = checks.whole_number("runs", runs)
+    points = [(name, horizon) for name, (_, horizons) in _PANELS.items() for horizon in horizons]
+    total = runs * len(_CURVES) * sum(horizon for _, horizon in points)
+    rounds_done: dict[Any, int] = {}
+    lock, stopping = threading.Lock(), threading.Event()
+
+    def point(policy: str, number: int) -> dict[str, Any]:
+        def count(done: int, _: int) -> None:
+            if stopping.is_set():
+                raise concurrent.futures.CancelledError
+            with lock:
+                rounds_done[policy, number] = done
+                progress(sum(rounds_done.values()), total)
+
+        name, horizon = points[number]
+        env = paper_benign(horizon=horizon) if name == "paper-benign" else paper_worst_case()
+        # The published curve comes from rounding that put the best action last among exact ties.
+        is_reversed = (name, policy) == ("paper-benign", "c-ucb-2")
+        if is_reversed:
+            env = env.replace(marginals=env.marginals[::-1], means=env.means[::-1])
+        result = simulate(
+            policy, env, horizon=horizon, runs=runs, seed=seed, instances=number, progress=count
+        )
+        order = {"action_order": "reversed" if is_reversed else "original"}
+        return summary_row(name, horizon, policy, result.regret[None]) | order
+
+    def curve(policy: str) -> list[dict[str, Any]]:
+        return [point(policy, number) for number in range(len(points))]
+
+    # Compiling takes longer than playing, and XLA compiles one program on one core.
+    pool = concurrent.futures.ThreadPoolExecutor(min(cores(), len(_CURVES)))
+    try:
+        curves = list(pool.map(curve, reversed(_CURVES)))[::-1]
+    finally:
+        stopping.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+    import pandas as pd
+
+    return pd.DataFrame([row for rows in zip(*curves, strict=True) for row in rows])
+
+
+def draw_figure2(table: "pd.DataFrame") -> "Figure":
+    from .plots._style import add_legend, draw_series, label_axes, new_figure
+
+    figure, panels = new_figure(columns=2, panel=(5.0, 4.0))
+    for ax, (name, (title, _)) in zip(panels, _PANELS.items(), strict=True):
+        for policy, label in _CURVES.items():
+            rows = table[(table["environment"] == name) & (table["policy"] == policy)]
+            draw_series(ax, rows["horizon"], rows["mean_regret"], rows["standard_error"], label)
+        label_axes(ax, "Horizon T", "Mean regret")
+        ax.set(title=f"{title}, 20 actions", ylim=(0, None))
+    add_legend(figure, panels[0].get_lines(), loc="outside lower center", ncols=3)
+    return figure

@@ -1,0 +1,46 @@
+"""Assembles the commands, and turns bad input into a short message."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import typer
+
+from .._core.errors import InputError
+from ._list import list_names
+from ._reproduce import reproduce
+from ._run import run
+
+app = typer.Typer(
+    help="Simulate bandits with post-action contexts.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(reproduce)
+app.command()(run)
+app.command("list")(list_names)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the command line. It exits with 2 on bad input and with 130 on Ctrl-C."""
+    # So that module:Class finds a policy in the working folder, as `python -m jaxcb` would.
+    if "" not in sys.path:
+        sys.path.append("")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(args=arguments, prog_name="jaxcb")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    sys.exit(0)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

@@ -1,0 +1,28 @@
+"""`jaxcb reproduce`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._core.files import writable_files, write_csv
+from ._cache import use_compilation_cache
+from ._terminal import progress_bar
+
+
+def reproduce(
+    out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("results"),
+    runs: Annotated[int, typer.Option(help="Runs per point.")] = 300,
+    seed: Annotated[int, typer.Option(help="The random seed.")] = 0,
+) -> None:
+    """Reproduce the paper's Figure 2, as figure2.png and figure2.csv."""
+    picture, table = writable_files(out, "figure2.png", "figure2.csv")
+    use_compilation_cache()
+    from .._paper import draw_figure2, figure2_table
+    from ..plots._style import save_figure
+
+    with progress_bar("Figure 2") as progress:
+        frame = figure2_table(runs=runs, seed=seed, progress=progress)
+    write_csv(frame, table)
+    save_figure(draw_figure2(frame), picture)
+    print(f"Wrote {picture} and {table}")

@@ -1,0 +1,116 @@
+"""The environment that is a table of marginals and a table of means."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .._blocks.categorical import invert, thresholds
+from .._blocks.cells import read_cell
+from .._blocks.threefry import uniform_pair
+from .._core import checks, names
+from .._core.contracts import Environment, Outcome
+from .._core.errors import InputError, unknown_name
+from .._core.pytree import field, is_traced, settle
+from ._rewards import LAWS, Bernoulli, RewardLaw
+
+
+class TabularEnvironment(Environment):
+    """Draws a context from the action's marginals, and then a reward about that cell's mean.
+
+    Plain numbers are kept as read-only float64 NumPy arrays, and converted when simulated.
+
+    Attributes:
+        marginals: `[..., A, Z]`, P(context | action). Leading axes are instances.
+        means: `[..., A, Z]`, E[reward | action, context]. The instances of the two broadcast.
+        rewards: A law from `jaxcb.environments`, or its name: `"bernoulli"`,
+            `"beta:concentration=4"`, `"gaussian:std=1"`.
+        told_marginals: What the learner is told, if not the truth.
+        action_labels: A name for each action, for tables and plots.
+        context_labels: A name for each context.
+    """
+
+    marginals: Any
+    means: Any
+    rewards: Any = Bernoulli()
+    told_marginals: Any = None
+    action_labels: Any = field(default=None, static=True)
+    context_labels: Any = field(default=None, static=True)
+
+    def __post_init__(self) -> None:
+        marginals = checks.marginals("marginals", self.marginals)
+        means = checks.real_array("means", self.means)
+        shape = _common_shape(marginals.shape, means.shape)
+        means, told = checks.broadcast(means, shape), self.told_marginals
+        settle(
+            self,
+            marginals=checks.broadcast(marginals, shape),
+            means=means,
+            rewards=as_law(self.rewards)._fitted(means),
+            told_marginals=None if told is None else checks.told_marginals(told, shape),
+            action_labels=checks.labels("action_labels", self.action_labels, shape[-2]),
+            context_labels=checks.labels("context_labels", self.context_labels, shape[-1]),
+        )
+
+    @property
+    def reward_range(self) -> tuple[Any, Any]:
+        """The least and greatest reward."""
+        return self.rewards._range
+
+    def action_means(self) -> Any:
+        """`[..., A]`, the expected reward of each action."""
+        return (self.marginals * self.means).sum(-1) / self.marginals.sum(-1)
+
+    def noise(self, key: Array) -> tuple[Array, Any]:
+        for_context, for_reward = uniform_pair(key)
+        return for_context, self.rewards._noise(for_reward, key)
+
+    def step(self, state: Any, action: Any, noise: tuple[Array, Any]) -> tuple[Any, Outcome]:
+        contexts = self.marginals.shape[-1]
+        row = jnp.asarray(action, jnp.int32) * contexts
+        cumulative = thresholds(jnp.asarray(self.marginals)).ravel()
+        context = invert(cumulative, row, contexts, noise[0], contexts)
+        mean = read_cell(self.means.ravel(), row + context)
+        return state, Outcome(context, self.rewards._draw(mean, row + context, noise[1]))
+
+
+def _common_shape(marginals: tuple[int, ...], means: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        shape = np.broadcast_shapes(marginals, means)
+    except ValueError:
+        shape = (0,)
+    if marginals[-2:] != means[-2:] or 0 in shape:
+        raise InputError(
+            "marginals and means must both have shape [..., actions, contexts], got "
+            f"{marginals} and {means}"
+        )
+    return shape
+
+
+def as_law(value: Any) -> RewardLaw:
+    if isinstance(value, RewardLaw):
+        return value
+    if not isinstance(value, str):
+        raise InputError(f"rewards must be a reward law or its name, got {value!r}")
+    name, options = names.parse(value)
+    if name not in LAWS:
+        raise unknown_name("reward law", name, LAWS)
+    return names.build(name, LAWS[name], options, {})
+
+
+def benign_gap(env: Environment) -> Any:
+    """The largest spread of `means[:, z]` over the actions that can reach `z`, per instance.
+
+    Zero means benign in mean: given the context, the action does not change the expected reward.
+    """
+    if not (hasattr(env, "means") and hasattr(env, "marginals")):
+        raise InputError(
+            f"benign_gap needs an environment with a table of means, got {type(env).__name__}"
+        )
+    numeric: Any = jnp if is_traced(env) else np
+    marginals, means = numeric.asarray(env.marginals), numeric.asarray(env.means)
+    # An unreachable cell borrows a reachable one's mean, which cannot widen the spread.
+    likeliest = numeric.take_along_axis(means, marginals.argmax(-2)[..., None, :], -2)
+    reachable = numeric.where(marginals > 0, means, likeliest)
+    return (reachable.max(-2) - reachable.min(-2)).max(-1)

@@ -1,0 +1,91 @@
+"""The look that all plots share: series differ in colour, dashes and marker at once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from .._core.files import PathLike, atomic_write
+
+# Okabe and Ito's palette for colour-blind readers, less its yellow, which is faint on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9")
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
+_MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "h")
+_MOST_MARKERS = 12
+# Half the width of a 95% normal interval, in standard errors.
+BAND = 1.96
+_SERIES = "jaxcb-series"
+
+
+def series_style(number: int) -> dict[str, Any]:
+    """The cycles have coprime lengths, so that a style recurs only after 462 series."""
+    return {
+        "color": COLOURS[number % len(COLOURS)],
+        "linestyle": _DASHES[number % len(_DASHES)],
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "markersize": 4.5,
+        "markerfacecolor": "white",
+        "linewidth": 1.5,
+    }
+
+
+def draw_series(ax: Axes, x: Any, mean: Any, error: Any, label: str) -> Line2D:
+    """A line, in the next unused style, with a 95% band from its standard error."""
+    number = len(_series(ax))
+    mean, error = np.asarray(mean, float), np.asarray(error, float)
+    every = max(1, -(-len(mean) // _MOST_MARKERS))
+    # Staggered markers keep lines that coincide apart.
+    markers = (2 * number % every, every)
+    style = series_style(number)
+    (line,) = ax.plot(x, mean, label=label, markevery=markers, gid=f"{_SERIES}-{number}", **style)
+    low, high = mean - BAND * error, mean + BAND * error
+    ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
+    return line
+
+
+def _series(ax: Axes) -> list[Line2D]:
+    return [line for line in ax.get_lines() if (line.get_gid() or "").startswith(_SERIES)]
+
+
+def add_legend(owner: Any, lines: Sequence[Line2D] | None = None, **options: Any) -> None:
+    """A legend, on axes or a figure, whose labels are drawn as typed: `$5` or `_x` included."""
+    if lines is None:
+        labelled = owner.get_legend_handles_labels()[0]
+        lines = list(dict.fromkeys([*_series(owner), *labelled]))
+    legend = owner.legend(lines, ["x"] * len(lines), frameon=False, handlelength=3.2, **options)
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False, usetex=False)
+
+
+def label_axes(ax: Axes, x: str, y: str) -> None:
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(True, color="0.9", linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def current_axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.gca()
+
+
+def new_figure(
+    columns: int = 1, rows: int = 1, panel: tuple[float, float] = (6.4, 4.2)
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its panels, made without pyplot so that no window or back end is involved."""
+    figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    """Write a PNG, or the format that the suffix names, atomically."""
+    suffix = str(path).rpartition(".")[2].lower()
+    with atomic_write(path) as file:
+        figure.savefig(file, format=suffix if suffix in ("pdf", "svg") else "png", dpi=130)
