@@ -19,6 +19,7 @@ Combine = Literal["single", "joint", "subsets"]
 Model = Network | CausalGraph
 
 _COMBINATIONS = ("single", "joint", "subsets")
+_EXPECTED = "a list of nodes, or of mappings from node to state"
 
 
 def graph_of(model: Model) -> CausalGraph:
@@ -27,6 +28,13 @@ def graph_of(model: Model) -> CausalGraph:
     if isinstance(model, CausalGraph):
         return model
     raise InputError(f"model: expected a Network or a CausalGraph, got {brief(model)}")
+
+
+def reusable(intervene: Intervene) -> Intervene:
+    """`intervene` in a form that can be read twice, which an iterator cannot."""
+    if isinstance(intervene, str):
+        return intervene
+    return as_list(intervene, "intervene", _EXPECTED)
 
 
 def action_label(intervention: Intervention) -> str:
@@ -114,11 +122,10 @@ class ActionSet:
         return self._model.states(node)
 
     def _checked_items(self, intervene: Intervene) -> list[str | Intervention]:
-        expected = "a list of nodes, or of mappings from node to state"
         items = [intervene] if isinstance(intervene, str) else intervene
-        items = as_list(items, "intervene", expected)
+        items = as_list(items, "intervene", _EXPECTED)
         if not items:
-            raise InputError(f"intervene: expected {expected}, got an empty list")
+            raise InputError(f"intervene: expected {_EXPECTED}, got an empty list")
         known = dict.fromkeys(graph_of(self._model).nodes)
         checked: list[str | Intervention] = []
         for item in items:
@@ -128,7 +135,7 @@ class ActionSet:
                 checked.append({node: self._checked_state(node, state) for node, state in pairs})
             elif isinstance(item, list | tuple):
                 raise InputError(
-                    f"intervene: expected {expected}, got {brief(item)} in it. "
+                    f"intervene: expected {_EXPECTED}, got {brief(item)} in it. "
                     "To set several nodes at once, use combine='joint'."
                 )
             else:

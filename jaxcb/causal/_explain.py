@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from jaxcb.causal._actions import ActionSet, Combine, Intervene, Model, graph_of
+from jaxcb.causal._actions import ActionSet, Combine, Intervene, Model, graph_of, reusable
 from jaxcb.causal._graph import CausalGraph, observed_nodes
 from jaxcb.causal._layout import Layout
-from jaxcb.causal._names import Names, as_list
+from jaxcb.causal._names import Names
 from jaxcb.causal._regimes import reward_node
 from jaxcb.causal._suggest import Suggestion, suggest_context
 from jaxcb.causal._tables import Reward
@@ -51,8 +51,7 @@ def explain(
 ) -> Explanation:
     """`verdict`, `suggest_context` and a layout in one call, with the same arguments."""
     graph = graph_of(model)
-    if not isinstance(intervene, str):  # it is read three times, and may be an iterator
-        intervene = as_list(intervene, "intervene", "a list of nodes or interventions")
+    intervene = reusable(intervene)
     action_nodes = ActionSet(model, intervene, include_null, combine).nodes
     context = observed_nodes(graph, context, "context")
     reward = reward_node(graph, reward)

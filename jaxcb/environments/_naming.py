@@ -6,6 +6,8 @@ from typing import Any
 
 from .._core import names
 from .._core.errors import unknown_name
+from ._hidden_action import hidden_action
+from ._networks import asia, lee_bareinboim, lu_email, lu_linear
 from ._paper import paper_benign, paper_worst_case
 from ._random import random_benign, random_non_benign
 from ._tabular import TabularEnvironment
@@ -15,6 +17,11 @@ MAKERS: dict[str, Callable[..., TabularEnvironment]] = {
     "paper-worst-case": paper_worst_case,
     "random-benign": random_benign,
     "random-non-benign": random_non_benign,
+    "hidden-action": hidden_action,
+    "asia": asia,
+    "lu-email": lu_email,
+    "lu-linear": lu_linear,
+    "lee-bareinboim": lee_bareinboim,
 }
 
 

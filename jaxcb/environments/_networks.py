@@ -1,0 +1,130 @@
+"""Environments from Bayesian networks. `jaxcb.causal` is imported late, since networkx is slow."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._core import checks
+from .._core.errors import InputError
+from ._rewards import Bernoulli, Empirical, Gaussian, RewardLaw
+from ._tabular import TabularEnvironment
+
+if TYPE_CHECKING:
+    from ..causal import BanditTables, Network
+    from ..causal._actions import Combine, Intervene
+    from ..causal._names import Names
+    from ..causal._tables import Reward
+
+
+def from_network(
+    network: "Network",
+    *,
+    intervene: "Intervene",
+    context: "Names",
+    reward: "Reward",
+    include_null: bool = True,
+    combine: "Combine" = "single",
+    reward_range: tuple[float, float] | None = None,
+) -> TabularEnvironment:
+    """The exact environment whose actions are interventions on a Bayesian network.
+
+    Args:
+        network: From `read_network`, or built with `jaxcb.causal`.
+        intervene: Nodes, each of which may be set to any of its states, or interventions as
+            mappings from node to state.
+        context: The nodes seen after acting, which may be intervened on too. The last runs fastest.
+        reward: `(node, state)` pays 1 in that state and 0 in the others. `(node, values)` pays a
+            value per state, given as a mapping or as a list in the order of the states.
+        include_null: Whether to put the action that sets nothing first, unless `{}` is listed.
+        combine: An action sets one of the nodes (`"single"`), all of them (`"joint"`), or any of
+            them (`"subsets"`).
+        reward_range: The range that learners are told. By default it is [0, 1] if that holds the
+            reward's values, and otherwise runs from the least of them to the greatest.
+    """
+    from ..causal import tabulate
+    from ..causal._actions import ActionSet, reusable
+    from ..causal._graph import observed_nodes
+    from ..causal._network import check_network
+
+    check_network(network)
+    intervene = reusable(intervene)
+    context = observed_nodes(network.graph, context, "context")
+    actions = ActionSet(network, intervene, include_null, combine).count()
+    checks.table_size(actions, math.prod(len(network.states(node)) for node in context))
+    tables = tabulate(
+        network,
+        intervene=intervene,
+        context=context,
+        reward=reward,
+        include_null=include_null,
+        combine=combine,
+    )
+    return TabularEnvironment(
+        tables.marginals,
+        tables.means,
+        _reward_law(tables, reward_range),
+        action_labels=tables.action_labels,
+        context_labels=tables.context_labels,
+    )
+
+
+def _reward_law(tables: "BanditTables", reward_range: tuple[float, float] | None) -> RewardLaw:
+    values = tables.reward_values
+    low, high = checks.reward_range(
+        _natural_range(values) if reward_range is None else reward_range
+    )
+    if values[0] < low or values[-1] > high or not np.isfinite([low, high]).all():
+        raise InputError(
+            f"reward_range must be finite and hold the rewards, which run from {values[0]:g} to "
+            f"{values[-1]:g}, got {reward_range!r}"
+        )
+    if (low, high) == (0, 1) and np.isin(values, (0, 1)).all():
+        return Bernoulli()
+    possible = tables.reward_probabilities > 0
+    running = tables.reward_probabilities.cumsum(-1)
+    lengths = possible.sum(-1)
+    return Empirical(
+        values=np.broadcast_to(values, possible.shape)[possible],
+        cumulative=(running / running[..., -1:])[possible],
+        starts=lengths.cumsum().reshape(lengths.shape) - lengths,
+        lengths=lengths,
+        low=low,
+        high=high,
+    )
+
+
+def _natural_range(values: np.ndarray) -> tuple[float, float]:
+    low, high = values[0], values[-1]
+    if low == high or (low >= 0 and high <= 1):
+        return min(low, 0.0), max(high, 1.0)
+    return low, high
+
+
+def asia() -> TabularEnvironment:
+    """Lauritzen and Spiegelhalter's chest clinic, with bronc and either as the context."""
+    return _built_in("asia")
+
+
+def lu_email() -> TabularEnvironment:
+    """The e-mail campaign of Lu et al. (2020): 80 actions and 12 contexts."""
+    return _built_in("lu-email")
+
+
+def lu_linear() -> TabularEnvironment:
+    """The linear problem of Lu et al. (2020): 256 actions, 16 contexts and Gaussian noise."""
+    return _built_in("lu-linear")
+
+
+def lee_bareinboim() -> TabularEnvironment:
+    """Task 2 of Lee and Bareinboim (2018): a hidden cause keeps the context from being benign."""
+    return _built_in("lee-bareinboim")
+
+
+def _built_in(name: str) -> TabularEnvironment:
+    from ..causal import make_problem
+
+    problem = make_problem(name)
+    env = from_network(problem.network, **problem.arguments)
+    # Exact only because the one problem with noise has no other randomness within a cell.
+    return env.replace(rewards=Gaussian(problem.reward_noise)) if problem.reward_noise else env
