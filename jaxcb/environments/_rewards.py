@@ -9,6 +9,7 @@ from jax import Array
 
 from .._blocks.categorical import invert
 from .._blocks.cells import read_cell
+from .._blocks.sampling import beta_from_noise, beta_noise
 from .._core import checks
 from .._core.errors import InputError
 from .._core.pytree import PyTree, is_traced, settle, unchecked_replace
@@ -70,15 +71,15 @@ class Beta(RewardLaw):
             concentration=checks.within("concentration", self.concentration, 0, exclusive=True),
         )
 
-    def _noise(self, uniform: Array, key: Array) -> Array:
-        return jax.random.key_data(jax.random.fold_in(key, 0))
+    def _noise(self, uniform: Array, key: Array) -> tuple[Array, ...]:
+        # Pair 0 has gone to the context.
+        return beta_noise(key, 1)
 
-    def _draw(self, mean: Array, cell: Array, noise: Array) -> Array:
-        key = jax.random.wrap_key_data(noise, impl="threefry2x32")
+    def _draw(self, mean: Array, cell: Array, noise: tuple[Array, ...]) -> Array:
         is_inside = (mean > 0) & (mean < 1)
         inside = jnp.where(is_inside, mean, 0.5)
         shapes = self.concentration * inside, self.concentration * (1 - inside)
-        return jnp.where(is_inside, jax.random.beta(key, *shapes, dtype=mean.dtype), mean)
+        return jnp.where(is_inside, beta_from_noise(*shapes, noise), mean)
 
 
 class Gaussian(RewardLaw):

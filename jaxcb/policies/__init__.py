@@ -2,6 +2,7 @@
 
 from ._corral import Corral
 from ._hac_ucb import HACUCB
+from ._thompson import CTS, TS
 from ._ucb import CUCB, CUCB2, UCB
 
-__all__ = ["CUCB", "CUCB2", "HACUCB", "UCB", "Corral"]
+__all__ = ["CTS", "CUCB", "CUCB2", "HACUCB", "TS", "UCB", "Corral"]

@@ -17,6 +17,8 @@ _CLASS_NAMES = {
     "c-ucb-2": "CUCB2",
     "hac-ucb": "HACUCB",
     "corral": "Corral",
+    "ts": "TS",
+    "c-ts": "CTS",
 }
 
 
