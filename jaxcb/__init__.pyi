@@ -33,3 +33,14 @@ from .environments._tabular import benign_gap as benign_gap
 from .plots._regret import plot_regret as plot_regret
 from .policies._naming import make_policy as make_policy
 from .policies._naming import policy_name as policy_name
+from . import adversary as adversary
+from . import bounds as bounds
+from . import sweeps as sweeps
+from ._live import LivePolicy as LivePolicy
+from ._logs import LogWarning as LogWarning
+from ._logs import read_log as read_log
+from .diagnosis import diagnose as diagnose
+from .environments._networks import from_network as from_network
+from .environments._logged import from_table as from_table
+from .diagnosis import Diagnosis as Diagnosis
+from ._live import Ticket as Ticket

@@ -119,7 +119,7 @@ def check_environment(env: Environment, *, draws: int = 20_000, seed: int = 0) -
         _assert_same(sample(bare, np.int32(0), keys), again(bare, np.int32(0), keys))
 
     means = env.action_means()
-    marginals = np.asarray(env.marginals, float)  # type: ignore[attr-defined]
+    marginals = np.asarray(env.marginals, np.float64)  # type: ignore[attr-defined]
     low, high = map(float, task.reward_range)
     level = _FALSE_ALARM / marginals.size
     for action in range(task.actions):

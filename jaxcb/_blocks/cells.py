@@ -7,6 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+# Up to this size, adding to every cell is quicker than finding one.
+_MOST_CELLS_SWEPT = 48
+
 
 def read_cell(table: Any, index: Any) -> Array:
     """`table[index]` for an index that is known to be in range."""
@@ -27,4 +30,6 @@ def write_cells(index: Any, tables: Sequence[Array], values: Sequence[Array]) ->
 
 def count_one(counts: Array, index: Any) -> Array:
     """`counts` with one more at `index`."""
+    if len(counts) <= _MOST_CELLS_SWEPT:
+        return counts + (jnp.arange(len(counts), dtype=jnp.int32) == index).astype(counts.dtype)
     return write_cells(index, [counts], [read_cell(counts, index) + 1])[0]

@@ -49,7 +49,9 @@ def uniform_pair(key: Array, draw: Any = 0) -> tuple[Array, Array]:
     They are multiples of 2^-24 at either precision, so that x64 sees the same draws.
     """
     first, second = _hash(key_words(key), jnp.asarray(draw, jnp.uint32))
-    return _to_uniform(first), _to_uniform(second)
+    # An XLA fusion has one output. Packed into one number, the pair costs one hash and not two.
+    pair = jax.lax.complex(_to_uniform(first), _to_uniform(second))
+    return pair.real, pair.imag
 
 
 # Jitted to trace the hundred operations once, not at every use.

@@ -53,7 +53,7 @@ def check_header(document: Any, kind: str, newest: int) -> int:
     """The version of a stored document, which must be of this kind and no newer than `newest`."""
     if not isinstance(document, dict) or document.get("format") != kind:
         raise InputError(f'this is not a {kind} file: it must hold "format": "{kind}"')
-    version = document.get("version")
+    version: Any = document.get("version")
     if type(version) not in (int, float) or version < 1 or version % 1 != 0:
         raise InputError(f'"version" must be a whole number from 1, got {version!r}')
     if version > newest:

@@ -89,6 +89,11 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def structure(tree: Any) -> Any:
+    """The tree without its leaves, for comparing."""
+    return jax.tree.structure(tree)
+
+
 def float_type() -> np.dtype:
     """float32, or float64 when JAX's x64 mode is on."""
     return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))

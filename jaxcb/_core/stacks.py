@@ -9,7 +9,7 @@ import numpy as np
 
 from .contracts import Environment, Policy
 from .errors import InputError
-from .pytree import PyTree, is_traced, unchecked_replace
+from .pytree import PyTree, is_traced, structure, unchecked_replace
 
 Member = TypeVar("Member", bound=PyTree)
 _LABEL_FIELDS = ("action_labels", "context_labels")
@@ -25,7 +25,7 @@ def stack(members: Sequence[Member]) -> Member:
         raise InputError(f"stack takes one or more policies or environments, got {members!r}")
     first = members[0]
     for place, other in enumerate(members):
-        if jax.tree.structure(other) != jax.tree.structure(first):
+        if structure(other) != structure(first):
             raise InputError(
                 f"members of a stack may differ only in real-valued fields, but member {place} "
                 f"differs from the first in {_difference(first, other)}"
@@ -45,7 +45,7 @@ def stack(members: Sequence[Member]) -> Member:
                 "an array field can differ across a stack of policies only if it is declared "
                 "with jaxcb.field(ndim=...)"
             )
-    return jax.tree.unflatten(jax.tree.structure(first), leaves)
+    return jax.tree.unflatten(structure(first), leaves)
 
 
 def _difference(first: Any, other: Any) -> str:
@@ -56,7 +56,7 @@ def _difference(first: Any, other: Any) -> str:
         if name in first._static_fields:
             if ours != theirs:
                 return name
-        elif jax.tree.structure(ours) != jax.tree.structure(theirs):
+        elif structure(ours) != structure(theirs):
             return name
     return "its structure"
 
@@ -88,7 +88,7 @@ class Members:
 
     @classmethod
     def of_policy(cls, policy: Policy) -> "Members":
-        leaves, structure = jax.tree.flatten(policy)
+        leaves, form = jax.tree.flatten(policy)
         leading = [
             () if rank is None else np.shape(leaf)[: np.ndim(leaf) - rank]
             for leaf, rank in zip(leaves, _leaf_ranks(policy), strict=True)
@@ -106,12 +106,12 @@ class Members:
             np.broadcast_to(leaf, shape + leaf.shape[len(axes) :]) if axes else leaf
             for leaf, axes in zip(leaves, leading, strict=True)
         ]
-        return cls(shape, structure, leaves, [bool(axes) for axes in leading])
+        return cls(shape, form, leaves, [bool(axes) for axes in leading])
 
     @classmethod
     def of_batch(cls, tree: Any, shape: tuple[int, ...]) -> "Members":
         """A tree in which every array but the scalars has `shape` as its leading axes."""
-        leaves, structure = jax.tree.flatten(tree)
+        leaves, form = jax.tree.flatten(tree)
         stacked = [bool(shape) and leaf.ndim > 0 for leaf in leaves]
         for leaf, is_stacked in zip(leaves, stacked, strict=True):
             if is_stacked and leaf.shape[: len(shape)] != shape:
@@ -119,7 +119,7 @@ class Members:
                     f"every array of a batch of environments must start with the instances' "
                     f"shape {shape}, but one has shape {leaf.shape}"
                 )
-        return cls(shape, structure, leaves, stacked)
+        return cls(shape, form, leaves, stacked)
 
     def map(self, stacked: Callable[[Any], Any], shared: Callable[[Any], Any]) -> Any:
         """The tree, with one function applied to stacked leaves and another to the rest."""

@@ -183,7 +183,7 @@ def _run_numbers(runs: Any, count: int) -> np.ndarray:
 
 def _checked_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
     if devices is None:
-        default = jax.config.jax_default_device
+        default = jax.default_device.value
         if default is None or isinstance(default, str):
             return tuple(jax.local_devices(backend=default))
         return (default,)

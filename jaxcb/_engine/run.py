@@ -9,6 +9,7 @@ from jax import Array, lax
 from .._blocks.cells import count_one, read_cell
 from .._core.contracts import Environment, Outcome, Policy, Task
 from .._core.errors import InputError
+from .._core.pytree import structure
 from .streams import Stream, round_key, stream_words
 
 NO_FAULT = -1
@@ -182,7 +183,7 @@ def _scalar(owner: Any, method: str, name: str, value: Any, dtype: Any) -> Array
 def _same_types(owner: Any, method: str, new: Any, old: Any) -> Any:
     """`new`, checked against `old`, since a loop's state cannot change its form."""
     complaint = f"{type(owner).__name__}.{method} must keep the form of the state that init gave"
-    if (after := jax.tree.structure(new)) != (before := jax.tree.structure(old)):
+    if (after := structure(new)) != (before := structure(old)):
         raise InputError(f"{complaint}, but {before} became {after}")
 
     def checked(path: Any, leaf: Any, earlier: Array) -> Array:

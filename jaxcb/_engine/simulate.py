@@ -140,7 +140,7 @@ class _Collector:
             recommended=report.recommended,
             diagnostics=report.diagnostics,
             trajectories=readings.trajectory,
-            gaps=plan.problem.gaps,
+            gaps=np.asarray(plan.problem.gaps),
             policies=np.array(self._names, object).reshape(plan.policies.shape),
             instances=instance_numbers.astype(np.int64),
             runs=plan.run_numbers.astype(np.int64),

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.random import threefry2x32_p
 
-from .._blocks.threefry import as_key, key_words, threefry
+from .._blocks.threefry import as_key, key_words
 from .._core import checks
 from .._core.errors import InputError
 from .._core.pytree import is_traced
@@ -45,7 +46,8 @@ def seed_words(seed: Any) -> Any:
 def stream_words(seed: Array, instance: Array, run: Array) -> tuple[Array, Array]:
     """The two words of each `Stream`'s key, as arrays indexed by stream."""
     streams = jnp.arange(len(Stream), dtype=jnp.uint32)
-    return threefry(threefry((seed[0], seed[1]), streams * 0, streams), instance, run)
+    first, second = threefry2x32_p.bind(*jnp.broadcast_arrays(*seed, streams * 0, streams))
+    return tuple(threefry2x32_p.bind(*jnp.broadcast_arrays(first, second, instance, run)))
 
 
 def round_key(words: tuple[Array, Array], stream: Stream, t: Any = 0) -> Array:

@@ -171,7 +171,7 @@ def _stack(*leaves: Any) -> Any:
 class _ThreadSettings:
     """JAX's context managers hold for one thread, so the caller's are carried to the workers."""
 
-    _SWITCHES = (
+    _SWITCHES: tuple[Any, ...] = (
         jax.enable_x64,
         jax.numpy_dtype_promotion,
         jax.numpy_rank_promotion,

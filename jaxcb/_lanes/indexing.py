@@ -121,7 +121,7 @@ def _write_lane_by_lane(row: Array, tables: list[Array], values: list[Array]) ->
             ]
         return first + _LANES_PER_ITERATION, tables
 
-    return lax.while_loop(lambda carry: carry[0] < len(row), write, (np.int32(0), tables))[1]
+    return lax.while_loop(lambda carry: carry[0] < len(row), write, (jnp.int32(0), tables))[1]
 
 
 def _clamp(row: Array, count: int) -> Array:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -49,7 +49,7 @@ def flatten(closed: Any) -> Program:
 
         def read(atom: Any) -> int:
             if isinstance(atom, Literal):
-                return constant(np.asarray(atom.val, atom.aval.dtype))
+                return constant(np.asarray(atom.val, cast(Any, atom.aval).dtype))
             return scope[atom]
 
         for equation in jaxpr.eqns:

@@ -25,40 +25,32 @@ def reduce(target: Target, name: str, values: Array, axes: Sequence[int]) -> Arr
     rows = _to_rows(values, axes)
     if len(rows) == 0 or not (rounds or target.fused):
         return native(values, tuple(axes))
-    return target.stored(_fold(target, lambda a, b: [combine(a[0], b[0])], [rows])[0])
-
-
-def first_greatest(target: Target, rows: Array) -> Array:
-    """The place of the first greatest row, in each lane. NaN is not looked for."""
-    if not target.fused:
-        return lax.argmax(rows, 0, jnp.int32)
-
-    def later_if_greater(best: list[Array], other: list[Array]) -> list[Array]:
-        wins = lax.gt(other[0], best[0])
-        return [lax.select(wins, new, old) for new, old in zip(other, best, strict=True)]
-
-    places = lax.broadcasted_iota(jnp.int32, rows.shape, 0)
-    return _fold(target, later_if_greater, [target.stored(rows), places])[1]
+    if rows.dtype == bool and 2 < len(rows) <= _LONGEST_CHAIN:
+        # XLA's reductions of int32 do vectorise, and take in the comparison that feeds them.
+        return target.stored(native(rows.astype(jnp.int32), (0,))) != 0
+    return target.stored(_chain(target, combine, rows))
 
 
 def best_action(target: Target, index: Array) -> Array:
     """The rule for the building block of that name."""
-    index = target.stored(index)
-    first = first_greatest(target, index)
-    has_nan = reduce(target, "reduce_or", lax.ne(index, index), [0])
-    return target.stored(lax.select(has_nan, lax.full_like(first, -1), first))
+    if not target.fused:
+        return jnp.where(jnp.isnan(index).any(0), -1, lax.argmax(index, 0, jnp.int32))
+    return target.stored(_first_greatest(target, target.stored(index))[1])
 
 
 def argmax(target: Target, values: Array, axis: int) -> Array:
     """`jnp.argmax`, for which NaN is greatest."""
     rows = _to_rows(values, [axis])
+    if not target.fused:
+        return lax.argmax(rows, 0, jnp.int32)
     if rows.dtype == bool:
         rows = rows.astype(jnp.int32)
-    if target.fused and jnp.issubdtype(rows.dtype, jnp.floating):
+    if jnp.issubdtype(rows.dtype, jnp.floating):
+        rows = target.stored(rows)
         is_nan = lax.ne(rows, rows)
         has_nan = jnp.broadcast_to(reduce(target, "reduce_or", is_nan, [0]), rows.shape)
         rows = lax.select(has_nan, is_nan.astype(rows.dtype), rows)
-    return target.stored(first_greatest(target, rows))
+    return best_action(target, rows)
 
 
 def _to_rows(values: Array, axes: Sequence[int]) -> Array:
@@ -67,27 +59,51 @@ def _to_rows(values: Array, axes: Sequence[int]) -> Array:
     return lax.reshape(lax.transpose(values, [*axes, *kept]), shape)
 
 
-def _fold(
-    target: Target, combine: Callable[[list[Array], list[Array]], list[Array]], tables: list[Array]
-) -> list[Array]:
-    """Combine the rows of `tables` from first to last, long ones in groups of neighbours."""
+def _rows(table: Array, axis: int = 0) -> list[Array]:
+    return [lax.index_in_dim(table, row, axis, keepdims=False) for row in range(table.shape[axis])]
 
-    def chain(parts: list[Array], axis: int) -> list[Array]:
-        rows = [
-            [lax.index_in_dim(part, row, axis, keepdims=False) for part in parts]
-            for row in range(parts[0].shape[axis])
-        ]
-        return functools.reduce(combine, rows)
 
-    count = len(tables[0])
-    if count <= _LONGEST_CHAIN:
-        return chain(tables, 0)
-    whole = count - count % _GROUP
-    groups = [table[:whole].reshape(-1, _GROUP, *table.shape[1:]) for table in tables]
-    result = _fold(target, combine, [target.stored(each) for each in chain(groups, 1)])
-    if whole == count:
-        return result
-    return combine(result, chain([table[whole:] for table in tables], 0))
+def _grouped(table: Array, filler: Array) -> Array:
+    """`[groups, _GROUP, ...]`, with the last group filled out by the row `filler`."""
+    if missing := -len(table) % _GROUP:
+        table = lax.concatenate([table, lax.broadcast(filler, [missing])], 0)
+    return table.reshape(-1, _GROUP, *table.shape[1:])
+
+
+def _chain(target: Target, combine: Callable[[Array, Array], Array], table: Array) -> Array:
+    """Combine the rows from first to last, a long table in groups of neighbours."""
+    if len(table) <= _LONGEST_CHAIN:
+        return functools.reduce(combine, _rows(table))
+    whole = len(table) - len(table) % _GROUP
+    groups = table[:whole].reshape(-1, _GROUP, *table.shape[1:])
+    result = _chain(target, combine, target.stored(functools.reduce(combine, _rows(groups, 1))))
+    return functools.reduce(combine, _rows(table[whole:]), result)
+
+
+def _first_greatest(target: Target, table: Array) -> tuple[Array, Array]:
+    """The greatest row and its first place, in each lane; NaN and -1 where any row is NaN."""
+    if len(table) <= _LONGEST_CHAIN:
+        return _tournament(_rows(table))
+    # Repeating the last row cannot change which is first.
+    tops, places = _tournament(_rows(_grouped(table, table[-1]), 1))
+    top, group = _first_greatest(target, target.stored(tops))
+    group = target.stored(group)
+    is_group = lax.broadcasted_iota(jnp.int32, places.shape, 0) == group[None]
+    place = _chain(target, lax.max, target.stored(jnp.where(is_group, places, 0)))
+    return top, jnp.where(group < 0, -1, group * _GROUP + place)
+
+
+def _tournament(rows: list[Array]) -> tuple[Array, Array]:
+    top, place = rows[0], lax.full(rows[0].shape, 0, jnp.int32)
+    has_nan = lax.ne(top, top)
+    for number, row in enumerate(rows[1:], 1):
+        wins = lax.gt(row, top)
+        top = lax.select(wins, row, top)
+        place = lax.select(wins, lax.full_like(place, number), place)
+        has_nan = lax.bitwise_or(has_nan, lax.ne(row, row))
+    if jnp.issubdtype(top.dtype, jnp.floating):
+        top = lax.select(has_nan, lax.full_like(top, jnp.nan), top)
+    return top, lax.select(has_nan, lax.full_like(place, -1), place)
 
 
 _REDUCTIONS: dict[str, tuple[Any, Any]] = {

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.extend.random import threefry2x32_p
 
 from . import indexing, reductions
 from .indexing import broadcast, widen
@@ -47,9 +48,13 @@ def _is_same_size_bitcast(operation: Operation) -> bool:
 def _elementwise(target: Target, operation: Operation, values: list[Array]) -> Array:
     equation = operation.equation
     shape = (*equation.outvars[0].aval.shape, width_of(values))
+    if operation.name == "select_n" and values[0].dtype == bool and values[0].ndim < len(shape):
+        return indexing.blend(target, values[0], values[2], values[1])
     values = [_spread(target, value, shape) for value in values]
     params = {key: None if "sharding" in key else each for key, each in equation.params.items()}
     result = equation.primitive.bind(*values, **params)
+    if operation.name == "complex":
+        return target.stored(result)
     return target.rounded(result) if operation.name in _MERGEABLE else result
 
 
@@ -159,6 +164,10 @@ def _write_cells(
     return indexing.write_rows(target, row.astype(jnp.int32), arrays[:count], arrays[count:])
 
 
+def _threefry(target: Target, shape: tuple[int, ...], params: Any, *words: Array) -> list[Array]:
+    return list(threefry2x32_p.bind(*(broadcast(w, (*shape, width_of(words))) for w in words)))
+
+
 _RULES: dict[str, Callable[..., Any]] = {
     "argmax": _argmax,
     "best_action": _best_action,
@@ -170,6 +179,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "slice": _slice,
     "squeeze": _squeeze,
     "stack": _stack,
+    "threefry2x32": _threefry,
     "transpose": _transpose,
     "write_cells": _write_cells,
 }

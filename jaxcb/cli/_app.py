@@ -8,9 +8,14 @@ from typing import Any, NoReturn
 import typer
 
 from .._core.errors import InputError
+from ._diagnose import diagnose
+from ._env import env
 from ._list import list_names
+from ._plot import plot
 from ._reproduce import reproduce
 from ._run import run
+from ._search import search
+from ._sweep import sweep
 
 app = typer.Typer(
     help="Simulate bandits with post-action contexts.",
@@ -20,8 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(reproduce)
-app.command()(run)
+for command in (reproduce, run, sweep, plot, search, env, diagnose):
+    app.command()(command)
 app.command("list")(list_names)
 
 

@@ -12,7 +12,7 @@ def use_compilation_cache() -> None:
     import jax
     import platformdirs
 
-    if jax.config.jax_compilation_cache_dir:
+    if jax.config.values["jax_compilation_cache_dir"]:
         return
     with contextlib.suppress(InputError):
         folder = writable_folder(platformdirs.user_cache_path("jaxcb") / _machine())
@@ -26,7 +26,7 @@ def _machine() -> str:
     """A cluster's nodes share a home folder, but code compiled for one CPU can crash another."""
     import hashlib
 
-    from numpy._core._multiarray_umath import __cpu_features__ as features
+    import numpy as np
 
-    present = sorted(name for name, is_present in features.items() if is_present)
-    return hashlib.sha256(" ".join(present).encode()).hexdigest()[:16]
+    extensions = np.show_config(mode="dicts").get("SIMD Extensions")
+    return hashlib.sha256(repr(extensions).encode()).hexdigest()[:16]

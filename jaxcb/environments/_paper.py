@@ -31,7 +31,7 @@ def paper_benign(
 
 
 def paper_worst_case(*, actions: int = 20, rewards: Any = "bernoulli") -> TabularEnvironment:
-    """The paper's worst case: pooling by context makes the worse half of the actions look better."""
+    """The paper's worst case: pooling by context favours the worse half of the actions."""
     actions = checks.whole_number("actions", actions, most=checks.MAX_ACTIONS)
     halves = [actions // 2, actions - actions // 2]
     marginals = np.repeat([[2 / 8, 6 / 8], [1 / 8, 7 / 8]], halves, axis=0)

@@ -124,10 +124,14 @@ class CUCB2(IndexPolicy):
 
     def index(self, state: Tally, task: Task, t: Any, key: Any) -> Array:
         reached = (task.marginals > 0).any(axis=0)
-        rarest = jnp.where(reached, task.marginals.min(axis=0), 1)
-        # Summed in sorted order, rows that are permutations of each other tie exactly.
-        zeta = jnp.sort(task.marginals / rarest, axis=1).sum(axis=1)
         number = round_number(task, t)
         level = jnp.log(reached.sum().astype(number.dtype)) + 2 * jnp.log(number)
         width = reward_scale(task, self.scale) * jnp.sqrt(level / (2 * number))
-        return mix(task.marginals, state.mean) + zeta * width
+        return mix(task.marginals, state.mean) + self._zeta(task) * width
+
+    @staticmethod
+    def _zeta(task: Task) -> Array:
+        rarest = task.marginals.min(axis=0)
+        ratios = task.marginals / jnp.where(rarest > 0, rarest, 1)
+        # Summed in sorted order, rows that are permutations of each other tie exactly.
+        return jnp.sort(ratios, axis=1).sum(axis=1)

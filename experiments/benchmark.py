@@ -1,0 +1,128 @@
+"""Measure jaxcb's speed. Run it with nothing else running, and trust ratios over times.
+
+python experiments/benchmark.py [commands | cores | baseline [ROW...] | policies [NAME...]]
+"""
+
+import functools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+
+import psutil
+
+REPEATS = 3
+
+
+def seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def use_cores(count):
+    """Pin every thread of this process, XLA's included. It needs Linux."""
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, ALL_CORES[:count])
+
+
+def baseline(*wanted):
+    """Rounds on one core, against the Numba loop. The two are timed in turn."""
+    import numba_baseline
+
+    import jaxcb
+
+    use_cores(1)
+    family = functools.partial(jaxcb.make_environment, "random-non-benign")
+    paper = jaxcb.make_environment("paper-worst-case")
+    cases = {
+        "paper's worst case, 1024 runs": (paper, 5000, 1024),
+        "A=2, Z=2, 1024 runs": (family(actions=2, contexts=2), 5000, 1024),
+        "A=256, Z=16, 128 runs": (family(actions=256, contexts=16), 5000, 128),
+        "4096 instances, A=20, Z=4": (family(actions=20, contexts=4, instances=4096), 2000, 1),
+        "one run of 10^7 rounds": (paper, 10**7, 1),
+    }
+    for number, (case, (env, horizon, runs)) in enumerate(cases.items()):
+        if wanted and str(number) not in wanted:
+            continue
+        ratios, cells = [], []
+        for policy in numba_baseline.POLICIES:
+            ours = functools.partial(jaxcb.simulate, policy, env, runs=runs)
+            theirs = functools.partial(numba_baseline.regrets, policy, env, runs=runs)
+            rounds = ours(horizon=100).regret.size * horizon
+            theirs(horizon=100)
+            times = [
+                [seconds(functools.partial(work, horizon=horizon)) for work in (ours, theirs)]
+                for _ in range(REPEATS)
+            ]
+            fast, slow = (min(column) / rounds * 1e9 for column in zip(*times, strict=True))
+            ratios.append(slow / fast)
+            cells.append(f"{slow / fast:.1f}x ({fast:.0f} vs {slow:.0f} ns)")
+        mean = statistics.geometric_mean(ratios)
+        print(f"| {case} | {' | '.join(cells)} | {mean:.1f}x |", flush=True)
+
+
+def cores():
+    """The gain from a second core."""
+    import jaxcb
+
+    env = jaxcb.make_environment("paper-worst-case")
+    for policy in ("ucb", "c-ucb", "hac-ucb:trust_marginals=true"):
+        work = functools.partial(jaxcb.simulate, policy, env, horizon=5000, runs=1024)
+        work()
+        times = {1: [], 2: []}
+        for count in (1, 2) * 3 * REPEATS:
+            use_cores(count)
+            times[count].append(seconds(work))
+        print(f"| {policy} | {min(times[1]) / min(times[2]):.2f}x on two cores |", flush=True)
+
+
+def policies(*names):
+    """Each policy's time per round on one core, and the time that its first call adds."""
+    import jaxcb
+    from jaxcb.policies._naming import built_in_policies
+
+    use_cores(1)
+    env = jaxcb.make_environment("paper-worst-case")
+    for name in names or built_in_policies():
+        work = functools.partial(jaxcb.simulate, name, env, horizon=5000, runs=128)
+        try:
+            first = seconds(work)
+        except jaxcb.InputError as error:
+            print(f"| {name} | {error} | |")
+            continue
+        later = min(seconds(work) for _ in range(REPEATS))
+        print(f"| `{name}` | {later / (5000 * 128) * 1e9:.0f} | {first - later:.1f} |", flush=True)
+
+
+def commands():
+    """Whole commands on two cores, first with an empty cache folder."""
+    use_cores(2)
+    with tempfile.TemporaryDirectory() as folder:
+        settings = os.environ | {"XDG_CACHE_HOME": folder, "MPLCONFIGDIR": folder}
+        reproduce = ["reproduce", "--out", folder]
+        for arguments in (reproduce, reproduce, ["--help"], ["list"]):
+            began = time.perf_counter()
+            command = [sys.executable, "-m", "jaxcb", *arguments]
+            process = subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = status
+            if status:
+                sys.exit(f"{command} failed")
+            took = time.perf_counter() - began
+            print(f"| jaxcb {arguments[0]} | {took:.2f} s | {usage.ru_maxrss / 1000:.0f} MB |")
+
+
+if __name__ == "__main__":
+    ALL_CORES = sorted(os.sched_getaffinity(0))
+    warnings.filterwarnings("ignore", "hac-ucb at")
+    parts = {part.__name__: part for part in (commands, cores, baseline, policies)}
+    if len(sys.argv) > 1:
+        parts[sys.argv[1]](*sys.argv[2:])
+    else:
+        for part in parts.values():
+            print(part.__doc__, flush=True)
+            part()
