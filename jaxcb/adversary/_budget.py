@@ -1,0 +1,47 @@
+"""How long a search goes on, and what each of its stages reports."""
+
+import dataclasses
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+# Iterations are counted in int32.
+MAX_ITERATIONS = 10**9
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """Iterations, seconds or both: the search ends at the first limit that it meets."""
+
+    iterations: int | None
+    seconds: float | None
+    candidates: int
+    trial_runs: int
+    started: float = dataclasses.field(default_factory=time.perf_counter)
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    def spent(self, iterations: int) -> float:
+        """The fraction used, after so many iterations."""
+        by_count = 0.0 if self.iterations is None else iterations / self.iterations
+        by_clock = 0.0 if self.seconds is None else self.elapsed / self.seconds
+        return min(1.0, max(by_count, by_clock))
+
+
+class Stage(NamedTuple):
+    """Where a search stands.
+
+    Attributes:
+        points: `[N, size]`, the current candidates.
+        scores: `[N]`, their exact scores, if they were measured at this stage.
+        smoothed: The best smoothed objective, or NaN if the method has none.
+    """
+
+    iterations: int
+    points: np.ndarray
+    scores: np.ndarray | None
+    smoothed: float = np.nan
+    temperature: float = np.nan

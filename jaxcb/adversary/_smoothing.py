@@ -1,0 +1,164 @@
+"""The regret of a diffusion limit of the rollout, which has a useful gradient."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .._blocks.threefry import as_key
+from .._core import checks
+from .._core.contracts import Policy, Task
+from .._core.errors import InputError
+from .._core.pytree import float_type, is_traced
+from .._core.stacks import Members
+from .._engine.problem import checked_problem
+from .._engine.streams import seed_words
+from ..environments._tabular import TabularEnvironment
+from ..policies._naming import as_policy
+from ._feedback import (
+    SMOOTHED_LAWS,
+    draw_noise,
+    feedback,
+    moments_of,
+    pooled_shape,
+    possible_sums,
+)
+from ._probe import guard_flat_fields, require_smooth
+from ._shares import pooling, reward_width, soft_play
+
+STEPS = 64
+TEMPERATURE = 0.03
+_MOST_STEPS = 100_000
+# Every cell starts with this count, so that an index may divide by it.
+_TRACE_COUNT = 1e-6
+
+
+def smoothed_regret(
+    policy: Policy | str,
+    env: TabularEnvironment,
+    *,
+    horizon: Any,
+    temperature: Any = TEMPERATURE,
+    key: Any = None,
+    steps: int = STEPS,
+    told_marginals: Any = None,
+) -> Array:
+    """A differentiable stand-in for the regret of one run, with ties shared among the actions.
+
+    The rounds are grouped into `steps` steps that grow geometrically, so the cost does not depend
+    on the horizon. A soft-max of the policy's index divides each step among the actions, and the
+    policy absorbs the fractional counts and sums that follow. It works under `jit`, `vmap` and
+    `grad`, with gradients to the environment and to the policy's real-valued fields.
+
+    Args:
+        policy: HAC-UCB or an index policy built on tallies, such as UCB, C-UCB and C-UCB-2.
+        env: One tabular environment.
+        horizon: The rounds in the run.
+        temperature: The soft-max's, in confidence widths. Lower is closer to the policy, and
+            below about 0.01 gradients grow wild.
+        key: A JAX key or a seed for the run's noise. None leaves the noise out.
+        steps: More steps follow the policy more closely.
+        told_marginals: `[A, Z]`, what the learner is told in place of the truth.
+
+    Returns:
+        A scalar in the units of regret. It approximates: report what `simulate` measures.
+
+    Raises:
+        ValueError: If the policy cannot be smoothed, with the reason.
+    """
+    policy = as_policy(policy)
+    _require_table(env)
+    options = {"seed": 0, "instance": 0, "run": 0, "batch_size": 1}
+    arguments = (policy, env, told_marginals)
+    if is_traced(arguments) and not is_traced(known := lax.stop_gradient(arguments)):
+        # Under `grad` alone the numbers are known, so they can still be checked.
+        checked_problem(*known[:2], horizon=horizon, told_marginals=known[2], **options)
+    problem = checked_problem(
+        policy, env, horizon=horizon, told_marginals=told_marginals, **options
+    )
+    if problem.gaps.ndim > 1 or Members.of_policy(problem.policy).shape:
+        raise InputError("smoothed_regret takes one policy and one instance: use jax.vmap for more")
+    temperature = checks.within("temperature", temperature, 0, exclusive=True)
+    if np.ndim(temperature):
+        raise InputError(f"temperature must be one number, got shape {temperature.shape}")
+    require_smooth(problem.policy, problem.task)
+    return diffuse(
+        guard_flat_fields(problem.policy, problem.task),
+        problem.env,
+        problem.task,
+        jnp.asarray(temperature, float_type()),
+        None if key is None else _key_words(key),
+        checks.whole_number("steps", steps, least=2, most=_MOST_STEPS),
+    )
+
+
+def _require_table(env: Any) -> None:
+    is_table = isinstance(env, TabularEnvironment) and type(env).step is TabularEnvironment.step
+    if not is_table or type(env.rewards) not in SMOOTHED_LAWS:
+        raise InputError(
+            "env must be a TabularEnvironment with a built-in reward law, since smoothing needs "
+            f"the mean and variance of each cell, got {type(env).__name__}"
+        )
+
+
+def _key_words(key: Any) -> Any:
+    try:
+        return seed_words(key)
+    except InputError as error:
+        raise InputError(str(error).replace("seed", "key", 1)) from None
+
+
+@functools.partial(jax.jit, static_argnames="steps")
+def diffuse(
+    policy: Policy,
+    env: TabularEnvironment,
+    task: Task,
+    temperature: Array,
+    words: Array | None,
+    steps: int,
+) -> Array:
+    """`smoothed_regret` for checked arguments. `words` are those of the key."""
+    dtype = task.marginals.dtype
+    action_means = env.action_means()
+    gaps = action_means.max() - action_means
+    moments = moments_of(env)
+    state = policy.init(task)
+    by = pooling(policy, state)
+    shape = pooled_shape(by, task.actions, task.contexts)
+    noise = None if words is None else draw_noise(as_key(words[0], words[1]), steps, shape, dtype)
+
+    def step(carry: Any, inputs: Any) -> tuple[Any, Array]:
+        state, least_margin, counts, sums, absorbed = carry
+        t, rounds, noise = inputs
+        shares, least_margin = soft_play(
+            policy, by, state, least_margin, task, t, rounds, temperature
+        )
+        more_counts, more_sums = feedback(moments, by, shares, rounds, noise, reward_width(task))
+        counts, sums = counts + more_counts, sums + more_sums
+        possible = possible_sums(counts, sums, task.reward_range)
+        state = policy.absorb(state, task, more_counts, possible - absorbed)
+        return (state, least_margin, counts, sums, possible), rounds * (shares * gaps).sum()
+
+    counts = jnp.full(shape, _TRACE_COUNT, dtype)
+    sums = possible_sums(counts, jnp.zeros(shape, dtype), task.reward_range)
+    first = (policy.absorb(state, task, counts, sums), jnp.asarray(1e9, dtype), counts, sums, sums)
+    times = time_grid(task.horizon.astype(dtype), steps)
+    return lax.scan(step, first, (times[:-1], jnp.diff(times), noise))[1].sum()
+
+
+def time_grid(horizon: Array, steps: int) -> Array:
+    """`[steps + 1]` times from 0 to the horizon: one round apart up to a knee, then geometric."""
+
+    def halve(_: Any, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bounds
+        knee = (low + high) / 2
+        overshoots = jnp.log(knee) + steps / knee - 1 > jnp.log(horizon)
+        return jnp.where(overshoots, knee, low), jnp.where(overshoots, high, knee)
+
+    numbers = jnp.arange(steps + 1, dtype=horizon.dtype)
+    knee = lax.fori_loop(0, 40, halve, (numbers[0], numbers[-1]))[1]
+    times = jnp.where(numbers <= knee, numbers, knee * jnp.exp(numbers / knee - 1))
+    return jnp.minimum(times, horizon).at[-1].set(horizon)
