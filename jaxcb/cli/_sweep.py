@@ -1,0 +1,102 @@
+"""`jaxcb sweep`"""
+
+import contextlib
+import datetime
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._core.memory import readable_size
+from ._cache import use_compilation_cache
+from ._terminal import print_table, progress_bar
+
+_MOST_ROWS_SHOWN = 40
+_SECONDS_TO_FIRST_LINE = 2.0
+_MOST_SECONDS_BETWEEN_LINES = 60.0
+
+
+def sweep(
+    spec: Annotated[Path, typer.Argument(help="A TOML file that describes the grid.")],
+    out: Annotated[Path, typer.Option(help="The results folder.")] = Path("results"),
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the spec, print its size, and stop.")
+    ] = False,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Play one of N shares. The plain command merges them."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Play the runs on this Dask cluster.")
+    ] = None,
+    block_size: Annotated[
+        int | None, typer.Option(help="Runs that a device plays at once. [default: chosen for it]")
+    ] = None,
+) -> None:
+    """Run a grid of experiments and write summary.csv. The same command again resumes."""
+    from .. import sweeps
+
+    options: dict[str, Any] = {"shard": shard, "block_size": block_size}
+    if dry_run:
+        size = sweeps.dry_run(spec, out, **options)
+        print(f"Grid: {size.cells:,} cells, {size.runs:,} runs, {size.rounds:,} rounds")
+        print(f"Left to play: {size.rounds_left:,} rounds")
+        print(f"Memory needed: about {readable_size(size.memory_bytes)}")
+        print(f"Disk needed: about {readable_size(size.disk_bytes)}")
+        return
+    use_compilation_cache()
+    with _Progress() as progress:
+        results = sweeps.run(spec, out, scheduler=scheduler, progress=progress, **options)
+    played = f"Played {progress.total:,} rounds"
+    if shard is not None:
+        print(f"{played} of shard {shard}. When all have ended, merge them by leaving out --shard")
+        return
+    summary = results.summary()
+    if len(summary) <= _MOST_ROWS_SHOWN:
+        settings = [name for name, axis in results._axes.items() if axis["of"] == "setting"]
+        shown = ["environment", "horizon", "policy", *settings, "mean_regret", "standard_error"]
+        print_table([name.replace("_", " ") for name in shown], summary[shown].to_numpy().tolist())
+    print(f"{played}. Wrote {out / 'summary.csv'}")
+
+
+class _Progress(contextlib.ExitStack):
+    """A bar on a terminal, and lines in a batch job's log. It starts once the spec has passed."""
+
+    total = 0
+    _show: Callable[[int, int], None] | None = None
+
+    def __call__(self, done: int, total: int) -> None:
+        self.total = total
+        if self._show is None and total:
+            display = progress_bar("Sweep") if sys.stderr.isatty() else _progress_lines()
+            self._show = self.enter_context(display)
+        if self._show is not None:
+            self._show(done, total)
+
+
+@contextlib.contextmanager
+def _progress_lines() -> Iterator[Callable[[int, int], None]]:
+    began = time.monotonic()
+    # The rate is taken from the first rounds on, which leaves out compiling and restored rounds.
+    since: tuple[float, int] | None = None
+    due = began + _SECONDS_TO_FIRST_LINE
+
+    def show(done: int, total: int) -> None:
+        nonlocal since, due
+        now = time.monotonic()
+        since = since or ((now, done) if done else None)
+        if since is None or (done < total and (done == since[1] or now < max(due, since[0] + 1))):
+            return
+        left = (total - done) * (now - since[0]) / max(done - since[1], 1)
+        times = f"{_clock(now - began)} elapsed, about {_clock(left)} left"
+        print(f"Sweep: {100 * done // total}% of {total:,} rounds, {times}", file=sys.stderr)
+        due = now + min(now - began, _MOST_SECONDS_BETWEEN_LINES)
+
+    yield show
+
+
+def _clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(min(seconds, 1e12))))

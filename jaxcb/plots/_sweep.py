@@ -1,0 +1,154 @@
+"""A sweep's regret against the round, the horizon or an axis of its grid."""
+
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .._core import names
+from .._core.errors import InputError, unknown_name
+from ._style import add_legend, draw_series, label_axes, new_figure, series_style
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..sweeps import Results
+
+_MOST_PANELS, _MOST_SERIES = 48, 40
+_PANEL_INCHES = 5.2, 3.8
+_CHARACTERS_PER_PANEL = 56
+# Positive values that span this factor get a logarithmic axis.
+_LOGARITHMIC_SPAN = 50
+
+
+def plot_sweep(
+    results: "Results",
+    *,
+    x: str | None = None,
+    environments: Sequence[str] | None = None,
+    policies: Sequence[str] | None = None,
+    horizons: Sequence[int] | None = None,
+) -> Figure:
+    """Draw a sweep: a panel for each environment, and a line with a 95% band for each policy.
+
+    Args:
+        results: What `jaxcb.sweeps.run` or `jaxcb.sweeps.load` gave.
+        x: `"round"`, `"horizon"` or the column of an axis. By default the horizon if there are
+            three or more, and otherwise the round.
+        environments: Draw only these. A name without options stands for all that start with it.
+        policies: Likewise.
+        horizons: Draw only these.
+    """
+    if not hasattr(results, "curves"):
+        raise InputError(f"results must come from jaxcb.sweeps.load or run, got {results!r}")
+    wanted: dict[str, Any] = {"environment": environments, "policy": policies, "horizon": horizons}
+    table, axes = _chosen(results.summary(), wanted), results._axes
+    if table.empty:
+        raise InputError(f"{results.folder} has no finished cell to draw")
+    if x is None:
+        x = "horizon" if table.groupby("environment")["horizon"].nunique().max() > 2 else "round"
+    if x not in ("round", "horizon", *axes):
+        raise unknown_name("x", x, ["round", "horizon", *axes])
+    if x == "round":
+        table = _chosen(results.curves(), wanted)
+    elif table[x].isna().all():
+        raise InputError(f"none of the cells to draw has a value of {x}")
+    table = _with_panels_and_series(table, x, axes)
+    panels = list(table.groupby("_panel", sort=False))
+    series = max(rows["_series"].nunique() for _, rows in panels)
+    if len(panels) > _MOST_PANELS or series > _MOST_SERIES:
+        raise InputError(
+            f"this would take {len(panels):,} panels of up to {series:,} lines, and the limits are "
+            f"{_MOST_PANELS} and {_MOST_SERIES}: put an axis on x, or choose some environments, "
+            "policies or horizons"
+        )
+    columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
+    figure, places = new_figure(columns, math.ceil(len(panels) / columns), _PANEL_INCHES)
+    labels = list(dict.fromkeys(table["_series"]))
+    lines = {}
+    for ax, (title, rows) in zip(places, panels, strict=False):
+        lines |= _draw_panel(ax, rows, x, labels)
+        ax.set_title(_wrapped(str(title)), parse_math=False, usetex=False, fontsize="medium")
+    for ax in places[len(panels) :]:
+        ax.remove()
+    _add_legend(figure, [lines[label] for label in labels], columns)
+    return figure
+
+
+def _chosen(table: "pd.DataFrame", wanted: dict[str, Any]) -> "pd.DataFrame":
+    keep = np.ones(len(table), bool)
+    for column, given in wanted.items():
+        if given is not None:
+            known, matches = list(dict.fromkeys(table[column])), []
+            for name in [given] if isinstance(given, str | int) else given:
+                found = [k for k in known if k == name or str(k).startswith(f"{name}:")]
+                if not found:
+                    raise unknown_name(column, name, known)
+                matches += found
+            keep &= table[column].isin(matches)
+    return table[keep]
+
+
+def _with_panels_and_series(table: "pd.DataFrame", x: str, axes: dict[str, Any]) -> "pd.DataFrame":
+    """Name each row's panel and line by all that tells it from the others, apart from `x`."""
+    parts = {owner: table[owner] for owner in ("environment", "policy")}
+    if x in axes and axes[x]["of"] in parts:
+        owner = axes[x]["of"]
+        option = re.compile(rf"(?<=[:,]){re.escape(axes[x]['key'])}=(\[.*?\]+|[^,]*),?")
+        bare = parts[owner].map(lambda name: option.sub("", name).rstrip(",:"))
+        parts[owner] = bare.where(table[x].notna(), parts[owner])
+    panel, series = parts["environment"], parts["policy"]
+    if x != "horizon":
+        panel = panel + ", horizon " + table["horizon"].astype(str)
+    for key, axis in axes.items():
+        if axis["of"] == "setting" and key != x:
+            note = table[key].map(names.spell_value).replace("nan", "none")
+            varies = note.groupby(series).transform("nunique") > 1
+            series = series.where(~varies, series + f", {key}=" + note)
+    return table.assign(_panel=panel, _series=series)
+
+
+def _draw_panel(ax: Axes, rows: "pd.DataFrame", x: str, labels: list[str]) -> dict[str, Any]:
+    values = list(dict.fromkeys(rows[x].dropna())) or [""]
+    is_numeric = all(np.asarray(value).dtype.kind in "iuf" for value in values)
+    places = dict(zip(values, values if is_numeric else range(len(values)), strict=True))
+    lines = {}
+    for label, own in rows.groupby("_series", sort=False):
+        at = own[x].map(places).to_numpy(float)
+        order = np.argsort(at)[: np.isfinite(at).sum()]
+        if not len(order):
+            # A cell that is not on this axis is the same all along it.
+            at, own = np.array([min(places.values()), max(places.values())]), own.iloc[[0, 0]]
+            order = np.arange(2)
+        mean, error = (own[key].to_numpy()[order] for key in ("mean_regret", "standard_error"))
+        lines[label] = draw_series(ax, at[order], mean, error, label)
+        # The panels share a legend, and may not have the same lines.
+        style = series_style(labels.index(label))
+        lines[label].set(**style)
+        ax.collections[-1].set_color(style["color"])
+    if not is_numeric:
+        ax.set_xticks(range(len(values)), map(names.spell_value, values), parse_math=False)
+    elif x != "round" and 0 < min(values) <= max(values) / _LOGARITHMIC_SPAN:
+        ax.set_xscale("log")
+    label_axes(ax, x.capitalize() if x in ("round", "horizon") else x, "Mean regret")
+    ax.set_ylim(0, None)
+    return lines
+
+
+def _add_legend(figure: Figure, lines: list[Any], columns: int) -> None:
+    """Put the legend under the panels, and make the figure taller by as much as it takes."""
+    for line in lines:
+        line.set_label(_wrapped(line.get_label()))
+    rows = [text for line in lines for text in line.get_label().splitlines()]
+    across = max(1, min(len(lines), columns * _CHARACTERS_PER_PANEL // (max(map(len, rows)) + 10)))
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(rows) / across))
+    add_legend(figure, lines, loc="outside lower center", ncols=across)
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, _CHARACTERS_PER_PANEL - 6, break_on_hyphens=False) or text

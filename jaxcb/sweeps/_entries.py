@@ -1,0 +1,242 @@
+"""A spec's tables as axes, and the environment or policy at each point of them."""
+
+import dataclasses
+import functools
+import inspect
+import math
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._core import checks, names
+from .._core.contracts import Environment, Policy
+from .._core.errors import InputError, unknown_name
+from .._core.stacks import Members, without_labels
+from ..environments._files import load_environment
+from ..environments._naming import MAKERS, make_environment, options_of
+from ..policies._naming import make_policy, policy_class, policy_name
+from . import _spec
+from ._spec import SETTINGS, Spec, Table, as_list, combinations, plain
+from ._user_code import code_in, digest, source_digest
+
+_LIST_WORDS = {"tuple", "list", "sequence", "array", "ndarray", "arraylike"}
+_PLAIN_TYPES: dict[Any, Any] = {
+    int: lambda key, value: checks.whole_number(key, value, least=-(2**63)),
+    bool: checks.flag,
+}
+_MOST_INSTANCES = 10**9
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A table with its keys sorted out.
+
+    Attributes:
+        options: The values of each option of the environment or policy: one, unless it is an axis.
+        axes: The options and settings that were given as lists.
+        environments: For a policy, the environments that it is kept to.
+    """
+
+    table: Table
+    options: dict[str, list[Any]]
+    settings: dict[str, list[Any]]
+    axes: list[str]
+    runs: int = 0
+    horizons: list[int] = dataclasses.field(default_factory=list)
+    instances: int = 1
+    environments: list[Any] | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Point:
+    """One environment or policy of the grid.
+
+    Attributes:
+        name: What the tables call it.
+        key: What it is, whatever its label.
+        digest: A hash of what lies behind the key: a file's numbers, or a user's source.
+        value: The object. A named environment has none, since it is built as it is needed.
+    """
+
+    entry: Entry
+    options: dict[str, Any]
+    name: str
+    key: str
+    digest: str = ""
+    value: Any = None
+    instances: int = 1
+
+
+def environment_entry(table: Table, spec: Spec) -> Entry:
+    values = dict(table.values)
+    parameters: Mapping[str, inspect.Parameter] = {}
+    if isinstance(table.subject, str) and not table.is_file:
+        options_of(table.subject)
+        parameters = inspect.signature(MAKERS[table.subject]).parameters
+    runs, horizons = _spec.take_runs(values), _spec.take_horizons(values)
+    for key, value in [("runs", runs or spec.runs), ("horizons", horizons or spec.horizons)]:
+        if value is None:
+            raise InputError(f"{key} is missing: give it at the top of the spec, or in this table")
+    instances = values.pop("instances", 1) if "instances" in parameters else 1
+    return dataclasses.replace(
+        _entry(table, values, parameters, {}, ["file", "runs", "horizons"]),
+        runs=runs or spec.runs or 0,
+        horizons=horizons or spec.horizons or [],
+        instances=checks.whole_number("instances", instances, most=_MOST_INSTANCES),
+    )
+
+
+def policy_entry(table: Table) -> Entry:
+    values = dict(table.values)
+    is_named = isinstance(table.subject, str)
+    kind = policy_class(table.subject) if is_named else type(table.subject)
+    kept_to = None
+    if "environments" in values:
+        kept_to = as_list("environments", values.pop("environments"))
+    parameters = inspect.signature(kind).parameters
+    entry = _entry(table, values, parameters, kind._field_ranks, ["environments"])
+    return dataclasses.replace(entry, environments=kept_to)
+
+
+def _entry(
+    table: Table,
+    values: dict[str, Any],
+    parameters: Mapping[str, inspect.Parameter],
+    ranks: Mapping[str, int],
+    own_keys: list[str],
+) -> Entry:
+    settings = _spec.take_settings(values, leave=parameters)
+    axes = [key for key in settings if _depth(table.values[key])]
+    options = {}
+    for key, value in values.items():
+        if key not in parameters:
+            error = unknown_name("key", key, [*parameters, "name", "label", *own_keys, *SETTINGS])
+            hint = " The spec's own keys go above its first table." * (key in _spec.KEYS)
+            raise InputError(f"{error}{hint}")
+        is_axis = _depth(value) > ranks.get(key, _rank(parameters[key]))
+        axes += [key] * is_axis
+        given = as_list(key, value) if is_axis else [value]
+        options[key] = [_typed(parameters[key], each) for each in given]
+    return Entry(table, options, settings, axes)
+
+
+def _depth(value: Any) -> int:
+    if isinstance(value, list | tuple | range):
+        return 1 + (_depth(value[0]) if value else 0)
+    return getattr(value, "ndim", 0)
+
+
+def _rank(parameter: inspect.Parameter) -> int:
+    """How deeply one value of the parameter is nested. Only a deeper list is an axis."""
+    words = set(re.findall(r"\w+", str(parameter.annotation).lower()))
+    return _depth(parameter.default) or int(bool(words & _LIST_WORDS))
+
+
+def _typed(parameter: inspect.Parameter, value: Any) -> Any:
+    """`value`, checked against the annotation, since users' classes seldom check their fields."""
+    if isinstance(value, Mapping):
+        raise InputError(f"{parameter.name} must be a value or a list of them, got a table")
+    for kind, check in _PLAIN_TYPES.items():
+        if parameter.annotation in (kind, kind.__name__):
+            return check(parameter.name, value)
+    # A field that is compiled in must be hashable.
+    is_tuple = "tuple" in str(parameter.annotation).lower() and isinstance(value, list)
+    return tuple(value) if is_tuple else value
+
+
+def environment_points(entry: Entry, folder: Path) -> Iterator[Point]:
+    table = entry.table
+    if table.is_file or isinstance(table.subject, Environment):
+        yield _given_environment(entry, folder)
+        return
+    parameters = inspect.signature(MAKERS[table.subject]).parameters
+    for options in combinations(entry.options):
+        spelled = {key: _text(options[key]) for key in sorted(options)}
+        chosen = {k: text for k, text in spelled.items() if text != _text(parameters[k].default)}
+        name = _labelled(entry, options) or names.spell(table.subject, plain(options))
+        key = names.spell(table.subject, chosen)
+        yield Point(entry, options, name, key, instances=entry.instances)
+
+
+def _given_environment(entry: Entry, folder: Path) -> Point:
+    table = entry.table
+    env, key = table.subject, type(table.subject).__name__
+    if table.is_file:
+        key = table.subject.replace("\\", "/")
+        env = load_environment(folder / Path(key).expanduser())
+    bare = without_labels(env)
+    statics = [_text(getattr(bare, name)) for name in bare._static_fields]
+    paths, leaves = zip(*jax.tree.leaves_with_path(bare) or [((), 0)], strict=True)
+    law = getattr(getattr(env, "rewards", None), "name", "")
+    content = [law, source_digest(code_in(env)), *statics, *map(jax.tree_util.keystr, paths)]
+    shape = np.shape(getattr(env, "marginals", None))[:-2]
+    if any(np.min(end) != np.max(end) for end in getattr(env, "reward_range", ())):
+        raise InputError("the instances of an environment in a sweep must share one reward_range")
+    name = table.label or key
+    return Point(entry, {}, name, key, digest([*content, *leaves]), env, math.prod(shape))
+
+
+def policy_points(entry: Entry) -> Iterator[Point]:
+    subject = entry.table.subject
+    digests = functools.cache(source_digest)
+    for options in combinations(entry.options):
+        try:
+            if isinstance(subject, Policy):
+                policy = subject.replace(**options)
+            else:
+                policy = make_policy(subject, **options)
+        except TypeError as error:
+            raise InputError(f"cannot be made with {plain(options)}: {error}") from error
+        if shape := Members.of_policy(policy).shape:
+            raise InputError(
+                f"this is a stack of policies, of shape {shape}: give the values as a list under "
+                "the option's own key, which makes it an axis"
+            )
+        # A function's text has its address, which differs in every process.
+        key = re.sub(r" at 0x[0-9a-fA-F]+", "", policy_name(policy))
+        name = _labelled(entry, options) or key
+        yield Point(entry, options, name, key, digests(tuple(code_in(policy))), policy)
+
+
+def _labelled(entry: Entry, options: dict[str, Any]) -> str | None:
+    """The label, followed by the values that tell this point from the table's others."""
+    if entry.table.label is None:
+        return None
+    varying = {key: plain(value) for key, value in options.items() if key in entry.axes}
+    return names.spell(entry.table.label, varying)
+
+
+def _text(value: Any) -> str:
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", names.spell_value(plain(value)))
+
+
+def recipe(point: Point, horizon: int, instances: range) -> functools.partial[Environment]:
+    """A function that gives these instances, and that is small to send to a worker."""
+    if point.value is not None:
+        return functools.partial(_itself, _slice(without_labels(point.value), instances))
+    name, options = point.entry.table.subject, dict(point.options)
+    if "horizon" in options_of(name):
+        options.setdefault("horizon", horizon)
+    if "instances" in options_of(name):
+        return functools.partial(make_environment, name, **options, instances=np.array(instances))
+    return functools.partial(_itself, _built(point, options.get("horizon")))
+
+
+@functools.lru_cache(maxsize=64)
+def _built(point: Point, horizon: int | None) -> Environment:
+    options = point.options | ({} if horizon is None else {"horizon": horizon})
+    return make_environment(point.entry.table.subject, **options)
+
+
+def _itself(env: Environment) -> Environment:
+    return env
+
+
+def _slice(env: Any, instances: range) -> Environment:
+    shape = np.shape(getattr(env, "marginals", None))[:-2]
+    place = np.unravel_index(instances, shape) if shape else ()
+    return jax.tree.map(lambda leaf: leaf[place] if shape and np.ndim(leaf) else leaf, env)

@@ -1,0 +1,188 @@
+"""A results folder while a command writes to it.
+
+Each command writes under `pieces/` in a folder of its own, which it locks, so that shards never
+meet. The system frees a lock when its process dies.
+"""
+
+import contextlib
+import json
+import shutil
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+
+from .._core.errors import InputError
+from .._core.files import PathLike, atomic_write, writable_files, writable_folder
+from ._manifest import MANIFEST, DamagedManifest, contradiction, read_manifest, write_manifest
+from ._numerics import arithmetic
+from ._pieces import DAMAGE, PIECES, Contents, Store
+from ._spans import Shard, Span
+
+SUMMARY = "summary.csv"
+_LOCKS, _MAIN, _UNFINISHED, _ABOUT = "locks", "main", ".unfinished", "piece.json"
+_SECONDS_TO_WAIT = 2
+_SECONDS_TO_WAIT_FOR_MANIFEST = 600
+
+
+class Unfinished(NamedTuple):
+    """A piece with checkpoints, which hold only for the same runs in blocks of the same width."""
+
+    path: Path
+    contents: Contents
+    width: int
+
+
+def unfinished_pieces(folder: Path, writer: str = "*") -> list[Unfinished]:
+    found = []
+    for path in sorted((folder / PIECES).glob(f"{writer}/*{_UNFINISHED}")):
+        with contextlib.suppress(*DAMAGE):
+            about = json.loads((path / _ABOUT).read_bytes())
+            contents = Contents.of(about)
+            if path.stem == contents.name and about["width"] >= 1:
+                found.append(Unfinished(path, contents, int(about["width"])))
+    return found
+
+
+def agreeing_manifest(folder: Path, new: dict[str, Any], store: Store) -> dict[str, Any] | None:
+    """The folder's manifest, if it has one. A folder that `new` contradicts is refused."""
+    stored: dict[str, list[Span]] = {cell: store.spans(cell) for cell in store.parts}
+    for piece in unfinished_pieces(folder):
+        for cell, _ in piece.contents.places():
+            stored.setdefault(cell, []).append(piece.contents.span)
+    old, reason = None, None
+    # Cells' ids hash all that their numbers depend on, so pieces can vouch for a lost manifest.
+    is_vouched = bool(stored) and stored.keys() <= {cell["id"] for cell in new["cells"]}
+    try:
+        if (folder / MANIFEST).exists():
+            old = read_manifest(folder)
+        elif not is_vouched and (stored or (folder / SUMMARY).exists()):
+            reason = f"it has results and no {MANIFEST} that says what they are"
+    except DamagedManifest:
+        if not is_vouched:
+            raise
+    if reason := reason or contradiction(old or new, new, stored):
+        raise InputError(
+            f"the spec contradicts {folder}: {reason}. Nothing was changed. A sweep can only grow, "
+            "so put this one in another folder"
+        )
+    return old
+
+
+class Folder:
+    """The writing end of a results folder. `open_folder` gives one."""
+
+    def __init__(self, path: Path, writer: str, store: Store) -> None:
+        self.path, self.store = path, store
+        self._own = path / PIECES / writer
+        self._machines: list[dict[str, Any]] = []
+        self._adding = threading.Lock()
+
+    def unfinished(self) -> list[Unfinished]:
+        return unfinished_pieces(self.path, self._own.name)
+
+    def save_piece(self, contents: Contents, content: bytes) -> None:
+        path = self._own / f"{contents.name}.npz"
+        with atomic_write(path) as file:
+            file.write(content)
+        with self._adding:
+            self.store.add(path, contents)
+        shutil.rmtree(path.with_suffix(_UNFINISHED), ignore_errors=True)
+
+    def save_checkpoint(self, contents: Contents, width: int, wave: int, content: bytes) -> None:
+        folder = writable_folder(self._own / f"{contents.name}{_UNFINISHED}")
+        about = json.dumps(contents.document() | {"width": width}).encode()
+        for name, data in [(_ABOUT, about), (f"{wave}.npz", content)]:
+            with atomic_write(folder / name) as file:
+                file.write(data)
+
+    def checkpoints(self, contents: Contents) -> dict[int, bytes]:
+        paths = (self._own / f"{contents.name}{_UNFINISHED}").glob("*.npz")
+        return {int(path.stem): path.read_bytes() for path in paths if path.stem.isdecimal()}
+
+    def note_machine(self, machine: dict[str, Any]) -> None:
+        """Record what plays runs here, and warn if its arithmetic may differ from the others'."""
+        if machine in self._machines:
+            return
+        self._machines.append(machine)
+        with _manifest_lock(self.path):
+            manifest = read_manifest(self.path)
+            known = manifest["played_on"]
+            if others := sorted({arithmetic(each) for each in known} - {arithmetic(machine)}):
+                warnings.warn(
+                    f"{self.path} has runs from {others[0]}, and these are played on "
+                    f"{arithmetic(machine)}: the numbers may differ from an unbroken sweep's",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+            if machine not in known:
+                write_manifest(self.path, manifest | {"played_on": [*known, machine]})
+
+    def clear_checkpoints(self) -> None:
+        for path in self._own.glob(f"*{_UNFINISHED}"):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def open_folder(out: PathLike, manifest: dict[str, Any], shard: Shard | None) -> Iterator[Folder]:
+    """Lock the folder, check it against the manifest, and clear away what a crash left."""
+    path = Path(out)
+    if not any((path / name).exists() for name in (PIECES, _LOCKS)):
+        # Refuse a stranger's folder before putting even a lock in it.
+        agreeing_manifest(path, manifest, Store(path))
+    writable_files(path, MANIFEST, SUMMARY)
+    writer = _MAIN if shard is None else f"shard-{shard.number}-of-{shard.of}"
+    with _lock(path, writer, _SECONDS_TO_WAIT):
+        # Shards leave the checksums to the merge, so as not to read the whole folder each.
+        store = Store(path, verify=shard is None)
+        with _manifest_lock(path):
+            old = agreeing_manifest(path, manifest, store)
+            new = manifest | {"played_on": old["played_on"] if old else []}
+            if old is None or any(old.get(key) != new[key] for key in ("spec", "cells")):
+                write_manifest(path, new)
+            _remove_partial_files(path, MANIFEST)
+        own = writable_folder(path / PIECES / writer)
+        _remove_partial_files(own, "*")
+        if shard is None:
+            _remove_partial_files(path, SUMMARY)
+            _take_over_shards(path, own)
+            store.discard_damaged()
+        yield Folder(path, writer, store)
+
+
+def _take_over_shards(folder: Path, own: Path) -> None:
+    for other in sorted((folder / PIECES).glob("shard-*")):
+        with _lock(folder, other.name, _SECONDS_TO_WAIT):
+            _remove_partial_files(other, "*")
+            for path in other.glob(f"*{_UNFINISHED}"):
+                with contextlib.suppress(OSError):
+                    path.rename(own / path.name)
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def _remove_partial_files(folder: Path, name: str) -> None:
+    for path in folder.glob(f".{name}.*.partial"):
+        path.unlink(missing_ok=True)
+
+
+def _manifest_lock(folder: Path) -> contextlib.AbstractContextManager[None]:
+    return _lock(folder, "manifest", _SECONDS_TO_WAIT_FOR_MANIFEST)
+
+
+@contextlib.contextmanager
+def _lock(folder: Path, name: str, seconds: float) -> Iterator[None]:
+    lock = filelock.FileLock(writable_folder(folder / _LOCKS) / f"{name}.lock")
+    try:
+        lock.acquire(timeout=seconds)
+    except filelock.Timeout:
+        who = name.replace("-", " ") if name.startswith("shard") else "another sweep"
+        raise InputError(f"{who} is running in {folder}: wait for it to end, or stop it") from None
+    except (OSError, NotImplementedError) as error:
+        raise InputError(f"cannot lock {folder}: {error}") from None
+    try:
+        yield
+    finally:
+        lock.release()

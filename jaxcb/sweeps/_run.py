@@ -1,0 +1,222 @@
+"""Running a sweep: check everything, find what is missing, play it and sum it up."""
+
+import contextlib
+import dataclasses
+import math
+import shutil
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._core import checks
+from .._core.errors import GuaranteeWarning, InputError
+from .._core.files import PathLike, write_csv
+from .._core.memory import readable_size, require_memory
+from ._batches import Batch, Batcher
+from ._cluster import ClusterCrew, connected
+from ._folder import SUMMARY, Unfinished, agreeing_manifest, open_folder
+from ._grid import Grid, make_grid
+from ._manifest import make_manifest
+from ._numerics import describe_machine
+from ._pieces import Store
+from ._results import BYTES_TO_SUMMARISE_A_RUN, Results
+from ._schedule import LocalCrew, Schedule, Sizes
+from ._spans import Shard, Span, missing
+from ._spec import SpecLike, at, origin, read_spec
+from ._user_code import importing_from
+
+# Python, JAX, pandas and the compiler at work.
+_BASE_BYTES = 600 * 10**6
+_BYTES_PER_CELL = 4000
+# Two pieces play at once, and each is held as arrays and then as a file, which grows by doubling.
+_COPIES_OF_A_PIECE = 6
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Size:
+    """How large a sweep is.
+
+    Attributes:
+        cells: The rows of its summary.
+        runs: The runs of all cells and instances.
+        rounds: The rounds of all runs.
+        rounds_left: Those of runs that are not yet stored, and are this shard's if one is given.
+        memory_bytes: An estimate of the most memory that it will use.
+        disk_bytes: An estimate of the space that the runs left will take.
+    """
+
+    cells: int
+    runs: int
+    rounds: int
+    rounds_left: int
+    memory_bytes: int
+    disk_bytes: int
+
+
+def run(
+    spec: SpecLike,
+    out: PathLike,
+    *,
+    shard: str | tuple[int, int] | None = None,
+    scheduler: Any = None,
+    block_size: int | None = None,
+    devices: Sequence[Any] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Results:
+    """Play what `out` lacks of a grid of experiments, and write `summary.csv` there.
+
+    The whole spec is checked first. Work is stored as it goes, so after any interruption the same
+    call finishes with the numbers of an unbroken one. Each cell's runs are those that `simulate`
+    gives for the same policy, environment, horizon and seed.
+
+    Args:
+        spec: The path of a TOML or JSON file, or a mapping with the same keys. In a mapping a
+            `name` may also be a policy or an environment itself.
+        out: The results folder. It may hold an earlier sweep that this one extends.
+        shard: `"I/N"` or `(I, N)`: play only the I-th of N shares, and write no summary. I may
+            count from 0 or from 1.
+        scheduler: The address of a Dask scheduler, or a cluster or client, to play the runs on.
+        block_size: The runs that a device plays at once. It changes speed and memory only.
+        devices: The JAX devices to use. By default all local ones.
+        progress: Called now and then with the rounds done and the rounds that this call must do.
+
+    Returns:
+        The results. Those of a shard have only the cells that were complete when it ended.
+    """
+    if scheduler is not None and devices is not None:
+        raise InputError("devices cannot be given with a scheduler: each worker uses all its own")
+    with contextlib.ExitStack() as contexts:
+        sweep = contexts.enter_context(_checked(spec, shard, block_size, devices))
+        if not Path(out).exists():
+            sweep.require_space(Path(out), sweep.left(Store(Path(out))))
+        client = None if scheduler is None else contexts.enter_context(connected(scheduler))
+        folder = contexts.enter_context(open_folder(out, sweep.manifest, sweep.shard))
+        resumed = sweep.resumable(folder.unfinished(), folder.store)
+        batches = sweep.left(folder.store, [batch for batch, _ in resumed])
+        sweep.require_space(folder.path, batches)
+        schedule = Schedule(sweep.grid, sweep.batcher, sweep.sizes, batches, resumed)
+        crew: LocalCrew | ClusterCrew
+        if client is None:
+            crew = LocalCrew(folder, sweep.batcher.devices)
+        else:
+            crew = ClusterCrew(folder, sweep.grid, client)
+        with crew, warnings.catch_warnings():
+            # The check has given these once already.
+            warnings.simplefilter("ignore", GuaranteeWarning)
+            schedule.play(crew, progress or (lambda done, total: None))
+        folder.clear_checkpoints()
+        results = Results(folder.path, sweep.manifest, folder.store, partial=shard is not None)
+        if shard is None:
+            write_csv(results.summary(), folder.path / SUMMARY)
+        return results
+
+
+def dry_run(
+    spec: SpecLike,
+    out: PathLike | None = None,
+    *,
+    shard: str | tuple[int, int] | None = None,
+    block_size: int | None = None,
+    devices: Sequence[Any] | None = None,
+) -> Size:
+    """Check a sweep as `run` would, and give its size. Nothing is compiled or written."""
+    with _checked(spec, shard, block_size, devices) as sweep:
+        store = None if out is None else Store(Path(out))
+        if out is not None and store is not None:
+            agreeing_manifest(Path(out), sweep.manifest, store)
+        left, cells = sweep.left(store), sweep.grid.cells
+        return Size(
+            cells=len(cells),
+            runs=sum(cell.instances * cell.runs for cell in cells),
+            rounds=sum(cell.instances * cell.runs * cell.horizon for cell in cells),
+            rounds_left=sum(batch.size * batch.first.horizon for batch in left),
+            memory_bytes=sweep.memory_bytes,
+            disk_bytes=sweep.disk_bytes(left),
+        )
+
+
+@contextlib.contextmanager
+def _checked(
+    spec: SpecLike, shard: Any, block_size: int | None, devices: Sequence[Any] | None
+) -> Iterator["_Sweep"]:
+    share = None if shard is None else Shard.parse(shard)
+    width = None if block_size is None else checks.whole_number("block_size", block_size)
+    read = read_spec(spec)
+    with importing_from(read.folder):
+        with at(origin(spec)):
+            grid = make_grid(read)
+            batcher = Batcher(grid, devices)
+        yield _Sweep(grid, batcher, Sizes(batcher, width), share)
+
+
+class _Sweep:
+    """A checked sweep that fits in memory."""
+
+    def __init__(self, grid: Grid, batcher: Batcher, sizes: Sizes, shard: Shard | None) -> None:
+        self.grid, self.batcher, self.sizes, self.shard = grid, batcher, sizes, shard
+        wholes = [Span.whole(cell.instances, cell.runs) for cell in grid.cells]
+        shares = [[whole] for whole in wholes] if shard is None else shard.share(wholes)
+        self._wanted = dict(zip(grid.cells, shares, strict=True))
+        self.manifest = make_manifest(
+            grid, batcher.action_labels, describe_machine(batcher.devices)
+        )
+        playing = max(map(self._playing_bytes, self.left(None)), default=0)
+        largest = max(whole.size for whole in wholes)
+        summing = BYTES_TO_SUMMARISE_A_RUN * largest
+        self.memory_bytes = _BASE_BYTES + _BYTES_PER_CELL * len(wholes) + playing + summing
+        if summing > playing:
+            what, advice = f"a cell of {largest:,} runs", "ask for fewer runs or instances"
+        else:
+            what, advice = "this sweep", "ask for a smaller block size or fewer curve_points"
+        require_memory(self.memory_bytes, what, advice)
+
+    def _playing_bytes(self, batch: Batch) -> int:
+        width = self.sizes.width(batch)
+        runs = min(batch.size, math.ceil(1.25 * self.sizes.most(batch, width)))
+        lanes = min(self.sizes.least(width), math.ceil(runs / width) * width)
+        blocks = 2 * lanes * self.batcher.footprint(batch).playing
+        return blocks + _COPIES_OF_A_PIECE * runs * self.sizes.bytes_per_run(batch)
+
+    def left(self, store: Store | None, under_way: Sequence[Batch] = ()) -> list[Batch]:
+        """The runs to play that are neither stored nor `under_way`."""
+        taken = {cell: store.spans(cell.id) if store else [] for cell in self._wanted}
+        for batch in under_way:
+            for cell in batch.cells.flat:
+                taken[cell].append(batch.span)
+        return self.batcher.batches(
+            (cell, span)
+            for cell, spans in self._wanted.items()
+            for span in missing(spans, taken[cell])
+        )
+
+    def resumable(self, pieces: list[Unfinished], store: Store) -> list[tuple[Batch, int]]:
+        """The pieces with checkpoints that are still needed, each with its blocks' width."""
+        cells = {cell.id: cell for cell in self.grid.cells}
+        found = []
+        for _, contents, width in pieces:
+            ids = [cell for cell, _ in contents.places()]
+            is_needed = any(missing([contents.span], store.spans(cell)) for cell in ids)
+            if is_needed and all(cell in cells for cell in ids):
+                table = np.array([[cells[cell] for cell in row] for row in contents.cells])
+                batch = Batch(table, contents.span)
+                # A block size given since may be the cure for a lack of memory, so it prevails.
+                if self.sizes.block_size in (None, width):
+                    found.append((batch, width))
+        return found
+
+    def disk_bytes(self, batches: list[Batch]) -> int:
+        return sum(batch.size * self.batcher.footprint(batch).stored for batch in batches)
+
+    def require_space(self, out: Path, batches: list[Batch]) -> None:
+        existing = next(each for each in [out.absolute(), *out.absolute().parents] if each.exists())
+        needed, usage = self.disk_bytes(batches), shutil.disk_usage(existing)
+        # Some network file systems report no size at all.
+        if usage.total and needed > usage.free:
+            raise InputError(
+                f"the runs would need {readable_size(needed)} in {out}, and its disk has "
+                f"{readable_size(usage.free)} free: make room, or ask for fewer runs or "
+                "curve_points"
+            )

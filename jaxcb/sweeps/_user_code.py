@@ -1,0 +1,199 @@
+"""Users' own classes: importing them from beside a spec, and noticing when their source changes."""
+
+import ast
+import contextlib
+import dataclasses
+import dis
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import numbers
+import sys
+import sysconfig
+import types
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._core.pytree import PyTree
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+def digest(parts: Iterable[Any]) -> str:
+    """A short hash of texts and arrays that is the same on every machine."""
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, str):
+            state.update(f"{len(part)}:{part}".encode(errors="backslashreplace"))
+        else:
+            array = np.ascontiguousarray(part, "<f8")
+            state.update(repr(array.shape).encode() + array.tobytes())
+    return state.hexdigest()[:24]
+
+
+@contextlib.contextmanager
+def importing_from(folder: Path) -> Iterator[None]:
+    """Find modules in `folder` first, and forget them after, so that an edit is seen next time."""
+    known, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    # Bytecode is checked by size and whole seconds, so it can outlive a quick edit.
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        sys.path.remove(str(folder))
+        for name in set(sys.modules) - known:
+            path = _own_file(sys.modules[name])
+            if path is not None and path.is_relative_to(folder):
+                del sys.modules[name]
+
+
+def code_in(value: Any) -> list[Any]:
+    """The classes and functions, other than ours, that a policy or an environment is made of."""
+    if isinstance(value, list | tuple):
+        return [each for item in value for each in code_in(item)]
+    if isinstance(value, types.FunctionType):
+        return [value]
+    if not isinstance(value, PyTree):
+        return []
+    kinds = [
+        kind
+        for kind in type(value).__mro__
+        if kind.__module__.partition(".")[0] not in (_PACKAGE, *sys.stdlib_module_names)
+    ]
+    return kinds + code_in([getattr(value, field.name) for field in dataclasses.fields(value)])
+
+
+def source_digest(code: Iterable[Any]) -> str:
+    """A hash of the files that define `code`, and of the user's own files that those import.
+
+    A script or a notebook also holds the spec, which may change, so there only the definitions
+    themselves count, with the values that they refer to.
+    """
+    parts: list[Any] = []
+    modules = []
+    for each in code:
+        module = sys.modules.get(each.__module__)
+        if module is not None and _file(module) and "<locals>" not in each.__qualname__:
+            modules.append(module)
+        else:
+            parts += _definition(each, modules, set())
+    return digest([*parts, *map(_source, with_own_imports(modules))]) if parts or modules else ""
+
+
+def own_modules(code: Iterable[Any]) -> list[types.ModuleType]:
+    """The modules that `code` needs and that are not installed, so that a worker may lack them."""
+    roots = [sys.modules.get(each.__module__) for each in code]
+    for each in code:
+        _definition(each, roots, set())
+    return [each for each in with_own_imports(filter(_file, roots)) if _own_file(each)]
+
+
+def with_own_imports(modules: Iterable[Any]) -> list[types.ModuleType]:
+    found, waiting = {}, list(modules)
+    while waiting:
+        module = waiting.pop()
+        if module.__name__ not in found:
+            found[module.__name__] = module
+            imported = (sys.modules.get(name) for name in _imports(module))
+            waiting += filter(_own_file, imported)
+    return [found[name] for name in sorted(found)]
+
+
+def _imports(module: types.ModuleType) -> Iterator[str]:
+    try:
+        tree = ast.parse(_source(module))
+    except SyntaxError:
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with contextlib.suppress(ImportError):
+                relative = "." * node.level + (node.module or "")
+                base = importlib.util.resolve_name(relative, module.__package__)
+                yield from [base, *(f"{base}.{alias.name}" for alias in node.names)]
+
+
+def _source(module: types.ModuleType) -> str:
+    path = _file(module)
+    return importlib.util.decode_source(path.read_bytes()) if path else ""
+
+
+def _file(module: Any) -> Path | None:
+    members = getattr(module, "__dict__", {})
+    if members.get("__name__") == "__main__" or not str(members.get("__file__")).endswith(".py"):
+        return None
+    path = Path(members["__file__"]).absolute()
+    return path if path.is_file() else None
+
+
+def _own_file(module: Any) -> Path | None:
+    """The module's file, unless it is part of Python, of an installed package or of ours."""
+    path = _file(module)
+    if path is None or module.__name__.partition(".")[0] == _PACKAGE:
+        return None
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return None if is_installed or path.is_relative_to(sysconfig.get_path("stdlib")) else path
+
+
+def _definition(value: Any, modules: list[Any], seen: set[int]) -> list[Any]:
+    """What `value` consists of, for hashing. Own modules that it leans on join `modules`."""
+    if value is None or isinstance(value, numbers.Number | str | bytes):
+        return [repr(value)]
+    if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biuf":
+        return [value]
+    if isinstance(value, types.ModuleType):
+        modules += filter(_own_file, [value])
+        return []
+    if id(value) in seen:
+        return []
+    seen.add(id(value))
+    parts = _members(value, modules)
+    return [part for member in parts for part in _definition(member, modules, seen)]
+
+
+def _members(value: Any, modules: list[Any]) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, types.CodeType):
+        return [value.co_code, *value.co_names, *value.co_consts]
+    if isinstance(value, PyTree):
+        return [type(value), *vars(value).values()]
+    value = value.fget if isinstance(value, property) else value
+    if not isinstance(value, type):
+        value = getattr(value, "__wrapped__", value)
+    if not isinstance(value, type | types.FunctionType):
+        return []
+    module = sys.modules.get(value.__module__)
+    is_local = "<locals>" in value.__qualname__ and _own_file(module)
+    if value.__module__ != "__main__" and module is not None and not is_local:
+        modules += filter(_own_file, [module])
+        return []
+    if isinstance(value, type):
+        own = vars(value).items()
+        return [each for name, each in own if name == "__post_init__" or name[:2] != "__"]
+    used = [value.__globals__.get(name) for name in _names(value.__code__)]
+    return [value.__code__, value.__defaults__, *used, *_captured(value)]
+
+
+def _names(code: types.CodeType) -> list[str]:
+    """The global names that `code` reads. `co_names` would include attributes' names too."""
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return own + [name for each in inner for name in _names(each)]
+
+
+def _captured(function: types.FunctionType) -> list[Any]:
+    return list(inspect.getclosurevars(function).nonlocals.values())
