@@ -8,6 +8,8 @@ import numpy as np
 
 # Iterations are counted in int32.
 MAX_ITERATIONS = 10**9
+# A search smooths coarsely: the exact simulator has the last word.
+STEPS = 64
 
 
 @dataclasses.dataclass(frozen=True)

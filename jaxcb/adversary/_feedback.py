@@ -64,7 +64,8 @@ def feedback(
     """The counts and sums from `rounds` rounds that are divided among the actions by `shares`."""
     plays = rounds * shares[:, None]
     if by == "context":
-        moments = Moments(*((shares[:, None] * each).sum(0, keepdims=True) for each in moments))
+        pooled = jnp.dot(shares, jnp.concatenate(moments, axis=1), precision="highest")
+        moments = Moments(*pooled.reshape(len(moments), 1, -1))
         plays = rounds
     elif by == "action":
         moments = Moments(*(each.sum(1, keepdims=True) for each in moments))

@@ -18,16 +18,17 @@ from .._core.pytree import canonical, float_type
 from .._engine.devices import _on_each
 from .._engine.layout import workers
 from .._engine.plan import _checked_devices
-from ._budget import MAX_ITERATIONS, Budget, Stage
+from ._budget import MAX_ITERATIONS, STEPS, Budget, Stage
 from ._judge import Judge
 from ._region import LARGEST_COORDINATE, Region, random_points
-from ._smoothing import STEPS, diffuse
+from ._smoothing import TEMPERATURE, diffuse
 
-ADAM = optax.adam(0.4, b1=0.9, b2=0.99)
+_ADAM = optax.adam(0.4, b1=0.9, b2=0.99)
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 0.3, 0.02
 _LAST_RATE = 0.1
 _PATHS = 2
 _SCORINGS = 8
+_READINGS = 32
 _ITERATIONS_PER_CALL = 10
 # A sum's last bit can vary with the batch, so restarts go in blocks whose width does not depend
 # on the number of devices.
@@ -49,44 +50,72 @@ class _Restarts(NamedTuple):
     values: Any
 
 
-def ascend(
-    judge: Judge, budget: Budget, rng: np.random.Generator, optimizer: Any
-) -> Iterator[Stage]:
-    """Every restart's iterations, with an exact scoring of them all now and then."""
-    devices, region = _checked_devices(None), judge.space._region
-    width = min(budget.candidates, _WIDTHS.get(devices[0].platform, _WIDTH_ELSEWHERE))
-    points = random_points(rng, budget.candidates, region.size) / 2
-    words = rng.integers(2**32, size=2, dtype=np.uint32)
-    goal = _Goal(judge.policy, judge.baseline, region, np.int32(judge.horizon), words)
-    start, advance = _compiled(devices, optimizer)
+class Climber:
+    """Moves blocks of restarts, one block to a device, with a host thread for each spare core."""
 
-    def on_each_device(tree: Any) -> Any:
-        return jax.tree.map(lambda leaf: np.stack([leaf] * len(devices)), tree)
+    def __init__(
+        self, judge: Judge, budget: Budget, rng: np.random.Generator, optimizer: Any
+    ) -> None:
+        self._judge, self._budget = judge, budget
+        self._devices, region = _checked_devices(None), judge.space._region
+        widest = _WIDTHS.get(self._devices[0].platform, _WIDTH_ELSEWHERE)
+        self._width = min(budget.candidates, widest)
+        self._first_points = random_points(rng, budget.candidates, region.size) / 2
+        words = rng.integers(2**32, size=2, dtype=np.uint32)
+        goal = _Goal(judge.policy, judge.baseline, region, np.int32(judge.horizon), words)
+        self._goal = self._on_each_device(goal)
+        self._start, self._advance = _compiled(
+            self._devices, _ADAM if optimizer is None else optimizer
+        )
 
-    shape = (math.ceil(len(points) / (width * len(devices))), len(devices), width, region.size)
-    waves = [start(wave) for wave in np.resize(points, shape).astype(float_type())]
-    goal = on_each_device(canonical(goal))
-    done, scorings, last = 0, 0, budget.iterations or MAX_ITERATIONS
-    per_call = min(_ITERATIONS_PER_CALL, math.ceil(last / _SCORINGS))
-    with ThreadPoolExecutor(workers(devices)) as pool:
-        while True:
-            spent = budget.spent(done)
-            count = min(per_call, last - done)
-            temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
-            schedule = on_each_device(canonical((done, count, temperature, _LAST_RATE**spent)))
-            waves = list(pool.map(functools.partial(_wait, advance, goal, schedule), waves))
-            done += count
-            points = np.concatenate([wave.points for wave in waves]).reshape(-1, region.size)
-            values = np.concatenate([wave.values for wave in waves]).ravel()
-            points, values = points[: budget.candidates], values[: budget.candidates]
-            scores = None
-            if (due := 1 + math.floor(budget.spent(done) * _SCORINGS)) > scorings:
-                scores, scorings = judge.score(points, budget.trial_runs), due
-            yield Stage(done, points, scores, float(np.fmax.reduce(values)), temperature)
+    def stages(self) -> Iterator[Stage]:
+        """The restarts' progress, with an exact scoring of them all now and then."""
+        judge, budget, points = self._judge, self._budget, self._first_points
+        done, scorings, last = 0, 0, budget.iterations or MAX_ITERATIONS
+        per_call = min(_ITERATIONS_PER_CALL, math.ceil(last / _SCORINGS))
+        waves = self._waves(points)
+        with ThreadPoolExecutor(workers(self._devices)) as pool:
+            while True:
+                spent, count = budget.spent(done), min(per_call, last - done)
+                temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
+                move = functools.partial(self._move, done, count, temperature, _LAST_RATE**spent)
+                moved = pool.map(move, waves)
+                if done == 0:
+                    # The simulator compiles while the gradient does.
+                    yield Stage(0, points, judge.score(points, budget.trial_runs))
+                waves, done = list(moved), done + count
+                points = np.concatenate([wave.points for wave in waves])
+                points = points.reshape(-1, points.shape[-1])[: budget.candidates]
+                values = np.concatenate([wave.values for wave in waves]).ravel()[: len(points)]
+                scores = None
+                if (due := math.floor(budget.spent(done) * _SCORINGS)) > scorings:
+                    scores, scorings = judge.score(points, budget.trial_runs), due
+                yield Stage(done, points, scores, float(np.fmax.reduce(values)), temperature)
 
+    def objective(self, point: np.ndarray) -> float:
+        """The smoothed objective at the usual temperature, averaged over new noise.
 
-def _wait(function: Callable[..., Any], *arguments: Any) -> Any:
-    return jax.block_until_ready(function(*arguments))
+        It is read from steps of length zero, which spares a compilation.
+        """
+        (wave,) = self._waves(point[None])
+        numbers = range(MAX_ITERATIONS, MAX_ITERATIONS + _READINGS)
+        readings = [self._move(number, 1, TEMPERATURE, 0.0, wave).values for number in numbers]
+        return float(np.mean(np.asarray(readings, np.float64)[:, 0, 0]))
+
+    def _waves(self, points: np.ndarray) -> list[_Restarts]:
+        """Blocks that are short of restarts repeat some."""
+        shape = (len(self._devices), self._width, points.shape[1])
+        count = math.ceil(points.size / math.prod(shape))
+        return list(map(self._start, np.resize(points, (count, *shape)).astype(float_type())))
+
+    def _move(
+        self, done: int, count: int, temperature: float, rate: float, wave: _Restarts
+    ) -> _Restarts:
+        schedule = self._on_each_device((done, count, temperature, rate))
+        return jax.block_until_ready(self._advance(self._goal, schedule, wave))
+
+    def _on_each_device(self, tree: Any) -> Any:
+        return jax.tree.map(lambda leaf: np.stack([leaf] * len(self._devices)), canonical(tree))
 
 
 @functools.lru_cache(maxsize=16)

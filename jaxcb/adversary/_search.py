@@ -1,31 +1,26 @@
 """The search for the environment in which a policy does worst."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from .._core import checks
 from .._core.contracts import Policy
 from .._core.errors import InputError, unknown_name
 from .._core.memory import require_memory
-from .._core.pytree import canonical, float_type
 from .._engine.plan import Plan, make_plan
-from ..environments._tabular import TabularEnvironment
 from ..policies._naming import as_policy
 from ._black_box import LEAST_POPULATION, evolve, sample
-from ._budget import MAX_ITERATIONS, Budget, Stage
+from ._budget import MAX_ITERATIONS, STEPS, Budget
 from ._found import Found, SearchInterrupted
 from ._judge import Judge, without_guarantee_warnings
 from ._probe import obstacle, require_smooth
-from ._smoothing import STEPS, TEMPERATURE, diffuse
 from ._space import Space
 
 # Iterations, candidates and trial runs.
 _DEFAULTS = {"gradient": (400, 16, 64), "evolution": (300, 32, 4), "random": (300, 32, 4)}
 _HEAT_RUNS = 64
-_SMOOTHED_PATHS = 64
 _PROGRESS_TOTAL = 1000
 _HISTORY = "iteration seconds exact_runs best_trial median_trial best_smoothed temperature"
 
@@ -91,6 +86,14 @@ def search(
         seed=int(words[0]) << 32 | int(words[1]),
     )
     rng = np.random.default_rng(words)
+    climber = None
+    if method == "gradient":
+        from ._gradient import Climber
+
+        climber = Climber(judge, budget, rng, optimizer)
+        stages = climber.stages()
+    else:
+        stages = (evolve if method == "evolution" else sample)(judge, budget, rng)
     rows: list[tuple[Any, ...]] = []
     stage = None
 
@@ -98,20 +101,21 @@ def search(
         import pandas as pd
 
         heat_runs = max(budget.trial_runs, min(_HEAT_RUNS, 16 * budget.trial_runs, runs))
-        env = space._environment(judge.winner(heat_runs, latest))
+        point = judge.winner(heat_runs, latest)
+        env = space._environment(point)
         result, baseline_result = judge.fresh(env, runs)
         return Found(
             environment=env,
             result=result,
             baseline_result=baseline_result,
-            smoothed_objective=_smoothed(judge, env, rng) if method == "gradient" else None,
+            smoothed_objective=None if climber is None else climber.objective(point),
             method=method,
             iterations=0 if stage is None else stage.iterations,
             history=pd.DataFrame(rows, columns=_HISTORY.split()),
         )
 
     try:
-        for stage in _stages(method, judge, budget, rng, optimizer):
+        for stage in stages:
             if stage.scores is not None:
                 judge.enter(stage.points, stage.scores)
                 effort = stage.iterations, budget.elapsed, judge.runs_played
@@ -181,33 +185,3 @@ def _budget(
     )
     trial_runs = checks.whole_number("trial_runs", usual_runs if trial_runs is None else trial_runs)
     return Budget(iterations, seconds, candidates, trial_runs)
-
-
-def _stages(
-    method: str, judge: Judge, budget: Budget, rng: np.random.Generator, optimizer: Any
-) -> Iterator[Stage]:
-    if method != "gradient":
-        return (evolve if method == "evolution" else sample)(judge, budget, rng)
-    from ._gradient import ADAM, ascend
-
-    return ascend(judge, budget, rng, ADAM if optimizer is None else optimizer)
-
-
-def _smoothed(judge: Judge, env: TabularEnvironment, rng: np.random.Generator) -> float:
-    """The smoothed objective at the usual temperature, averaged over keys."""
-    words = rng.integers(2**32, size=(_SMOOTHED_PATHS, 2), dtype=np.uint32)
-
-    def regret(policy: Policy) -> float:
-        with without_guarantee_warnings():
-            problem = make_plan(policy, env, horizon=judge.horizon, runs=1).problem
-        temperature = float_type().type(TEMPERATURE)
-        return float(
-            np.mean(_paths(canonical(policy), problem.env, problem.task, temperature, words))
-        )
-
-    return regret(judge.policy) - (0 if judge.baseline is None else regret(judge.baseline))
-
-
-@jax.jit
-def _paths(policy: Policy, env: TabularEnvironment, task: Any, temperature: Any, words: Any) -> Any:
-    return jax.vmap(lambda one: diffuse(policy, env, task, temperature, one, STEPS))(words)

@@ -70,5 +70,4 @@ def _spread(marginals: Array) -> Array:
 def _soft_max(index: Array, unit: Array) -> Array:
     index = jnp.asarray(index, unit.dtype)
     finite = jnp.where(jnp.isinf(index), jnp.sign(index) * _HUGE, index)
-    weights = jnp.exp((finite - jax.lax.stop_gradient(finite.max())) / unit)
-    return weights / weights.sum()
+    return jax.nn.softmax((finite - jax.lax.stop_gradient(finite.max())) / unit)

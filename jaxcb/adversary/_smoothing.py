@@ -29,7 +29,6 @@ from ._feedback import (
 from ._probe import guard_flat_fields, require_smooth
 from ._shares import pooling, reward_width, soft_play
 
-STEPS = 64
 TEMPERATURE = 0.03
 _MOST_STEPS = 100_000
 # Every cell starts with this count, so that an index may divide by it.
@@ -43,7 +42,7 @@ def smoothed_regret(
     horizon: Any,
     temperature: Any = TEMPERATURE,
     key: Any = None,
-    steps: int = STEPS,
+    steps: int = 256,
     told_marginals: Any = None,
 ) -> Array:
     """A differentiable stand-in for the regret of one run, with ties shared among the actions.
