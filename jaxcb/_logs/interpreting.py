@@ -133,7 +133,7 @@ def _rows_to_keep(
         place = where.locate(np.ones(len(where.values), dtype=bool))
         can_label = _numeric_role(name, request) not in ("count", "reward")
         if request.missing == "drop":
-            notes.add(f"{place}: dropped.")
+            notes.add(f"{place}: dropped.", doubt=True)
             keep &= ~lacking
         elif request.missing == "label" and can_label:
             notes.add(f"{place}: {'a failure' if name == request.reward else 'labelled missing'}.")

@@ -58,7 +58,7 @@ def read_log(
         InputError: If anything is wrong or ambiguous. The message names the row and the remedy.
 
     Warns:
-        LogWarning: If the log can be read but looks like a slip. `Log.notes` has these and more.
+        LogWarning: If rows were dropped, or the log looks like a slip. `Log.notes` has more.
     """
     reward_column, successes = arguments.reward_and_successes(reward)
     request = arguments.Request(

@@ -21,7 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class LogWarning(UserWarning):
-    """A log was read as it stands, but something in it looks like a slip."""
+    """A log was read, but rows were dropped on request or something in it looks like a slip."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -57,7 +57,7 @@ def from_table(
         InputError: If anything is wrong or ambiguous. The message names the row and the remedy.
 
     Warns:
-        LogWarning: If the log can be read but looks like a slip.
+        LogWarning: If rows were dropped, or the log can be read but looks like a slip.
     """
     from .._logs import read_log
 

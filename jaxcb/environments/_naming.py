@@ -9,6 +9,7 @@ from .._core.errors import unknown_name
 from ._hidden_action import hidden_action
 from ._networks import asia, lee_bareinboim, lu_email, lu_linear
 from ._paper import paper_benign, paper_worst_case
+from ._parallel import parallel
 from ._random import random_benign, random_non_benign
 from ._tabular import TabularEnvironment
 
@@ -22,6 +23,7 @@ MAKERS: dict[str, Callable[..., TabularEnvironment]] = {
     "lu-email": lu_email,
     "lu-linear": lu_linear,
     "lee-bareinboim": lee_bareinboim,
+    "parallel": parallel,
 }
 
 

@@ -11,7 +11,7 @@ from ._rewards import Bernoulli, Empirical, Gaussian, RewardLaw
 from ._tabular import TabularEnvironment
 
 if TYPE_CHECKING:
-    from ..causal import BanditTables, Network
+    from ..causal import BanditTables, Network, Problem
     from ..causal._actions import Combine, Intervene
     from ..causal._names import Names
     from ..causal._tables import Reward
@@ -124,7 +124,22 @@ def lee_bareinboim() -> TabularEnvironment:
 def _built_in(name: str) -> TabularEnvironment:
     from ..causal import make_problem
 
-    problem = make_problem(name)
+    return from_problem(make_problem(name))
+
+
+def from_problem(problem: "Problem") -> TabularEnvironment:
+    """A problem's environment, with its Gaussian noise if it has any."""
     env = from_network(problem.network, **problem.arguments)
-    # Exact only because the one problem with noise has no other randomness within a cell.
-    return env.replace(rewards=Gaussian(problem.reward_noise)) if problem.reward_noise else env
+    if not problem.reward_noise:
+        return env
+    # The Gaussian law keeps only a cell's mean, so any other randomness would be lost.
+    if isinstance(env.rewards, Empirical):
+        is_random = env.rewards.lengths > 1
+    else:
+        is_random = (env.means > 0) & (env.means < 1)
+    if (is_random & (env.marginals > 0)).any():
+        raise InputError(
+            f"{problem.network.name} has Gaussian noise, which needs a context that determines the "
+            "rest of the reward. To leave the noise out, use the problem's network"
+        )
+    return env.replace(rewards=Gaussian(problem.reward_noise))

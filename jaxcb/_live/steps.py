@@ -1,0 +1,81 @@
+"""A policy's methods, compiled for one decision at a time."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .._core.contracts import Outcome, Policy, Task
+from .._core.errors import InputError
+from .._engine.streams import Stream, round_key, stream_words
+
+_ROWS_PER_CALL = 2**14
+# Decisions draw as run 0 of instance 0 does in a simulation, and a replay as another instance.
+_DECISIONS, _REPLAYS = 0, 1
+
+
+@jax.jit
+def start(policy: Policy, task: Task) -> Any:
+    state = jax.tree.map(jnp.asarray, policy.init(task))
+    return _typed_like(state, state)
+
+
+@jax.jit
+def act(policy: Policy, task: Task, state: Any, seed: Array, t: Array) -> Any:
+    choice = policy.act(state, task, t, _key(seed, _DECISIONS, t))
+    action = jnp.asarray(getattr(choice, "action", np.nan))
+    if action.shape or action.dtype.kind not in "iu":
+        raise InputError(f"{type(policy).__name__}.act must give an integer scalar as its action")
+    return choice
+
+
+@jax.jit
+def update(policy: Policy, task: Task, state: Any, choice: Any, outcome: Outcome) -> Any:
+    return _typed_like(policy.update(state, task, choice, outcome), state)
+
+
+def replay(policy: Policy, task: Task, state: Any, seed: Array, t: Array, rows: Any) -> Any:
+    """The state after learning from `rows`: arrays of actions, contexts and rewards."""
+    for first in range(0, len(rows[0]), _ROWS_PER_CALL):
+        chunk = [column[first : first + _ROWS_PER_CALL] for column in rows]
+        padded = [np.resize(column, _ROWS_PER_CALL) for column in chunk]
+        span = np.array([first, len(chunk[0])], np.int32)
+        state = _replay_chunk(policy, task, state, seed, t, span, padded)
+    return state
+
+
+@jax.jit
+def _replay_chunk(
+    policy: Policy, task: Task, state: Any, seed: Array, t: Array, span: Array, rows: Any
+) -> Any:
+    def learn(place: Array, state: Any) -> Any:
+        action, context, reward = (column[place] for column in rows)
+        choice = policy.act(state, task, t, _key(seed, _REPLAYS, span[0] + place))
+        return update(policy, task, state, choice._replace(action=action), Outcome(context, reward))
+
+    return lax.fori_loop(0, span[1], learn, state)
+
+
+def _key(seed: Array, instance: int, t: Array) -> Array:
+    return round_key(stream_words(seed, np.uint32(instance), np.uint32(0)), Stream.POLICY, t)
+
+
+def _typed_like(new: Any, old: Any) -> Any:
+    """`new` in the types of `old`, none of them weak, so that a restored state is the same."""
+
+    def cast(leaf: Any, earlier: Array) -> Array:
+        leaf = jnp.asarray(leaf)
+        loses_fractions = jnp.issubdtype(leaf.dtype, jnp.floating) and not jnp.issubdtype(
+            earlier.dtype, jnp.floating
+        )
+        if leaf.shape != earlier.shape or loses_fractions:
+            raise InputError(
+                "update must keep the form of the state that init gave, but "
+                f"{earlier.dtype}{list(earlier.shape)} became {leaf.dtype}{list(leaf.shape)}"
+            )
+        is_key = jax.dtypes.issubdtype(earlier.dtype, jax.dtypes.prng_key)
+        return leaf if is_key else leaf.astype(earlier.dtype)
+
+    return jax.tree.map(cast, new, old)

@@ -1,0 +1,74 @@
+"""`jaxcb diagnose`"""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._core.files import atomic_write, writable_files
+from ._cache import use_compilation_cache
+from ._sources import Question, Source, resolve, with_question
+from ._terminal import printable, progress_bar
+
+
+@with_question
+def diagnose(
+    source: Source,
+    question: Question,
+    horizon: Annotated[int, typer.Option(help="Rounds in the planned experiment.")] = 10_000,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--policy",
+            "-p",
+            help="name:key=value,... or module:Class, in place of the usual policies. Repeat it.",
+        ),
+    ] = None,
+    runs: Annotated[int, typer.Option(help="Runs per policy.")] = 512,
+    replicates: Annotated[int, typer.Option(help="Log: bootstrap replicates.")] = 100,
+    batch_size: Annotated[int, typer.Option(help="Rounds between updates of the policy.")] = 1,
+    seed: Annotated[int, typer.Option(help="The random seed.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")] = False,
+    out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("results"),
+) -> None:
+    """Say whether a context can be trusted and at what cost; write diagnosis.txt, .json, .png."""
+    use_compilation_cache()
+    from .. import diagnosis
+    from ..plots._diagnosis import plot_diagnosis
+    from ..plots._style import save_figure
+
+    keywords = question.keywords()
+    problem = resolve(source, keywords, horizon)
+    paths = writable_files(out, "diagnosis.txt", "diagnosis.json", "diagnosis.png")
+    with contextlib.ExitStack() as stack:
+        bars = []
+
+        def progress(done: int, total: int) -> None:
+            # Started late, so that bad input gets its message without a bar above it.
+            if not bars:
+                bars.append(stack.enter_context(progress_bar("Simulating")))
+            bars[0](done, total)
+
+        found = diagnosis.diagnose(
+            problem,
+            horizon=horizon,
+            policies=policy,
+            runs=runs,
+            replicates=replicates,
+            batch_size=batch_size,
+            seed=seed,
+            progress=progress,
+            **keywords,
+        )
+    text = "\n".join(map(printable, str(found).split("\n")))
+    data = json.dumps(found.to_dict(), indent=2, allow_nan=False)
+    print(data if as_json else text)
+    for path, content in zip(paths, (text, data), strict=False):
+        with atomic_write(path) as file:
+            file.write(f"{content}\n".encode())
+    save_figure(plot_diagnosis(found), paths[2])
+    written = f"\nWrote {paths[0]}, {paths[1]} and {paths[2]}"
+    print(written, file=sys.stderr if as_json else sys.stdout)

@@ -1,0 +1,44 @@
+"""`jaxcb env`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._core.errors import InputError
+from .._core.files import writable_files
+from ._sources import Question, Source, resolve, with_question
+from ._terminal import print_table, printable
+
+_MOST_ACTIONS_SHOWN = 30
+
+
+@with_question
+def env(
+    source: Source,
+    question: Question,
+    seed: Annotated[int, typer.Option(help="The seed of the held-out split.")] = 0,
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("env.json"),
+) -> None:
+    """Turn a Bayesian network or an experiment's log into an environment file."""
+    from ..diagnosis._subject import subject_of
+    from ..environments._files import save_environment
+
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise InputError(f"--out would overwrite the source, {source}")
+    keywords = question.keywords()
+    subject = subject_of(resolve(source, keywords, None), keywords, seed)
+    environment = subject.environment
+    save_environment(environment, *writable_files(out.parent, out.name))
+
+    actions, contexts = environment.marginals.shape
+    labels = environment.action_labels or map(str, range(actions))
+    rows = list(zip(labels, environment.action_means().tolist(), strict=True))
+    print_table(["action", "mean reward"], rows[:_MOST_ACTIONS_SHOWN])
+    if actions > _MOST_ACTIONS_SHOWN:
+        print(f"and {actions - _MOST_ACTIONS_SHOWN:,} more")
+    if subject.log is not None:
+        print(f"From {subject.log.observations:,} observations of actions taken as randomised.")
+        for note in subject.log.notes:
+            print(f"Note: {printable(note)}")
+    print(f"Wrote {out}: {actions:,} actions by {contexts:,} contexts")

@@ -1,0 +1,205 @@
+"""The options that say how a network or a log becomes a problem, shared by two commands."""
+
+import contextlib
+import csv
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from .._core.errors import InputError
+from ._arguments import environment_from
+
+Source = Annotated[
+    str,
+    Argument(
+        help="A network (BIF, XMLBIF), a log (CSV, TSV, Excel, Parquet), an environment's JSON "
+        "file, or a name such as asia."
+    ),
+]
+_ASSIGNMENT = re.compile(r'(?:"(?P<quoted>[^"]*)"|(?P<name>[^=]*))(?:=(?P<value>.*))?', re.DOTALL)
+
+
+def _option(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, show_default=False)
+
+
+@dataclasses.dataclass
+class Question:
+    """Options as typed. Lists of names may be repeated, or joined by commas."""
+
+    context: Annotated[
+        list[str] | None, _option("NAMES", "The nodes or columns seen after acting.")
+    ] = None
+    reward: Annotated[
+        list[str] | None,
+        _option("NAME[=VALUE]", "A numeric column, or a node or column and the value that pays 1."),
+    ] = None
+    reward_range: Annotated[str | None, _option("LOW,HIGH", "The reward's range.")] = None
+    intervene: Annotated[
+        list[str] | None, _option("NODES", "Network: nodes that actions set to any state.")
+    ] = None
+    do: Annotated[
+        list[str] | None, _option("NODE=STATE,...", "Network: one action. Repeat it for more.")
+    ] = None
+    combine: Annotated[
+        str | None, _option("single|joint|subsets", "Network: an action sets one, all or any.")
+    ] = None
+    no_null: Annotated[
+        bool, Option("--no-null", help="Network: leave out the action that sets nothing.")
+    ] = False
+    reward_value: Annotated[
+        list[str] | None, _option("STATE=NUMBER", "Network: what a state pays. Give one for each.")
+    ] = None
+    hidden: Annotated[list[str] | None, _option("NODES", "Network: unobservable nodes.")] = None
+    action: Annotated[list[str] | None, _option("COLUMNS", "Log: the randomised action.")] = None
+    count: Annotated[str | None, _option("COLUMN", "Log: the observations in each row.")] = None
+    cuts: Annotated[
+        list[str] | None, _option("COLUMN=EDGE,...", "Log: bin a column at these edges.")
+    ] = None
+    quantiles: Annotated[
+        list[str] | None, _option("COLUMN=BINS", "Log: bins of equal size, or levels to cut at.")
+    ] = None
+    held_out: Annotated[
+        float | None, _option("SHARE", "Log: tell the learner the marginals of a held-out share.")
+    ] = None
+    missing: Annotated[str | None, _option("error|drop|label", "Log: rows with a gap.")] = None
+    similar_labels: Annotated[
+        str | None, _option("error|merge|keep", "Log: labels such as Mail and MAIL.")
+    ] = None
+    sheet: Annotated[str | None, _option("NAME", "Log: the workbook's sheet.")] = None
+    separator: Annotated[str | None, _option("CHARACTER", "Log: what separates cells.")] = None
+    decimal: Annotated[str | None, _option("MARK", "Log: the decimal point or comma.")] = None
+    encoding: Annotated[str | None, _option("NAME", "Log: the text's encoding.")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `from_network` or `from_table`. What was not given is left out."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        for name in given.keys() & {"context", "intervene", "hidden", "action"}:
+            given[name] = [item for text in given[name] for item in _items(text)]
+        for name in given.keys() & {"cuts", "quantiles"}:
+            given[name] = _bins(name, given[name])
+        if given.pop("no_null"):
+            given["include_null"] = False
+        if listed := given.pop("do", None):
+            actions = [_mapping("do", _items(text)) for text in listed]
+            given["intervene"] = [*given.get("intervene", []), *actions]
+        if self.reward_range is not None:
+            given["reward_range"] = tuple(_numbers("reward-range", self.reward_range))
+        if self.separator in ("\\t", "tab"):
+            given["separator"] = "\t"
+        if self.reward or self.reward_value:
+            given["reward"] = _reward(self.reward or [], given.pop("reward_value", []))
+        if "action" not in given and isinstance(given.get("reward"), str):
+            raise InputError(
+                "a log needs --action. A network needs --reward NODE=STATE, or --reward NODE with "
+                "a --reward-value for each state"
+            )
+        return given
+
+
+def with_question(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Question` in place of the command's `question` parameter."""
+    first, *own = (
+        p for p in inspect.signature(command).parameters.values() if p.name != "question"
+    )
+    shared = inspect.signature(Question).parameters
+    rest = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        question = Question(**{name: options.pop(name) for name in shared})
+        with _advice_as_flags():
+            command(question=question, **options)
+
+    vars(wrapper)["__signature__"] = inspect.Signature([first, *rest])
+    wrapper.__annotations__ = {each.name: each.annotation for each in (first, *rest)}
+    return wrapper
+
+
+def resolve(source: str, keywords: dict[str, Any], horizon: int | None) -> Any:
+    """The environment that `source` names or holds. Networks and logs are left to be read."""
+    from ..diagnosis._subject import is_problem_name
+
+    is_data = Path(source).is_file() and not source.lower().endswith(".json")
+    if is_data or is_problem_name(source) or keywords.keys() & {"action", "intervene"}:
+        return source
+    return environment_from(source, horizon)
+
+
+@contextlib.contextmanager
+def _advice_as_flags() -> Iterator[None]:
+    """Reword the library's `missing='drop'` as `--missing drop`."""
+    names = "|".join(field.name for field in dataclasses.fields(Question))
+    advice = re.compile(rf"(?<= )({names})=(?:'([\w.,]*)'|(?=[ .,]|$))")
+    try:
+        yield
+    except InputError as error:
+        message = advice.sub(
+            lambda m: f"--{m[1].replace('_', '-')} {m[2] or ''}".strip(), str(error)
+        )
+        raise InputError(message) from error
+
+
+def _items(text: str) -> list[str]:
+    """Split at commas. An item that holds one goes in double quotes."""
+    return [item.strip() for item in next(csv.reader([text.replace("\n", " ")])) if item.strip()]
+
+
+def _assignment(text: str) -> tuple[str, str | None]:
+    """Split at the first `=`, so that `CO2Report=>=7.5` has the value `>=7.5`."""
+    parts = _ASSIGNMENT.fullmatch(text.strip())
+    assert parts is not None
+    return parts["quoted"] or parts["name"].strip(), parts["value"] and parts["value"].strip()
+
+
+def _mapping(flag: str, texts: list[str]) -> dict[str, str]:
+    mapping = {}
+    for text in texts:
+        name, value = _assignment(text)
+        if not value:
+            raise InputError(f"--{flag} takes NAME=VALUE, got {text!r}")
+        if name in mapping:
+            raise InputError(f"--{flag} names {name!r} twice")
+        mapping[name] = value
+    return mapping
+
+
+def _numbers(flag: str, text: str) -> list[float]:
+    try:
+        return [float(item) for item in text.split(",")]
+    except ValueError:
+        raise InputError(f"--{flag} takes numbers joined by commas, got {text!r}") from None
+
+
+def _bins(flag: str, texts: list[str]) -> dict[str, Any]:
+    return {
+        name: int(text) if flag == "quantiles" and text.isdecimal() else _numbers(flag, text)
+        for name, text in _mapping(flag, texts).items()
+    }
+
+
+def _reward(rewards: list[str], payments: list[str]) -> Any:
+    pairs = [_assignment(text) for text in rewards]
+    values = [value for _, value in pairs if value is not None]
+    if len({name for name, _ in pairs}) != 1 or (len(pairs) > 1 and len(values) < len(pairs)):
+        raise InputError(f"--reward must name one node or column, got {rewards}")
+    name = pairs[0][0]
+    if not payments:
+        return name if not values else (name, values[0] if len(values) == 1 else values)
+    if values:
+        raise InputError(f"with --reward-value, --reward takes only the node, got {rewards[0]!r}")
+    paid = {}
+    for text in payments:
+        state, _, number = text.rpartition("=")
+        if not state or state in paid or "," in number:
+            raise InputError(
+                f"--reward-value takes STATE=NUMBER, once for each state, got {text!r}"
+            )
+        (paid[state],) = _numbers("reward-value", number)
+    return name, paid

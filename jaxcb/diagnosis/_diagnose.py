@@ -1,0 +1,202 @@
+"""`diagnose`: reads the problem, simulates the policies and gathers the findings."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import causal
+from .._core import checks
+from .._core.contracts import Policy, task_for
+from .._core.errors import InputError
+from .._core.stacks import Members
+from .._engine.result import estimate
+from .._logs import Log, empty_cells, g_test, thin_cells
+from ..environments._networks import from_network
+from ..environments._rewards import Gaussian
+from ..environments._tabular import TabularEnvironment, benign_gap
+from ..policies._hac_ucb import HACUCB
+from ..policies._naming import as_policy, make_policy, policy_name
+from . import _cost
+from ._cost import Cost, Runs, Simulator
+from ._findings import Diagnosis, LogEvidence, locate_gap
+from ._subject import Subject, subject_of
+
+DEFAULT_POLICIES = ("ucb", "c-ucb", "hac-ucb")
+
+# Fewer replicates have no 2.5th percentile.
+_FEWEST_REPLICATES = 39
+_MOST_REPLICATES = 100_000
+_MOST_SUGGESTED_CELLS = 5000
+
+
+def diagnose(
+    source: Any,
+    *,
+    horizon: int,
+    policies: Policy | str | Sequence[Policy | str] | None = None,
+    runs: int = 512,
+    replicates: int = 100,
+    batch_size: int = 1,
+    seed: int = 0,
+    progress: Callable[[int, int], None] | None = None,
+    **question: Any,
+) -> Diagnosis:
+    """Find whether a context can be trusted, and what each policy costs at this horizon.
+
+    Every policy meets the same draws, with the actions shuffled so that ties favour none. One
+    that cannot run on the problem is reported as such.
+
+    Args:
+        source: A network or its file, a log as `from_table` takes it or as `read_log` gives it, a
+            `TabularEnvironment`, or a built-in problem such as `"asia"`.
+        horizon: The rounds in the experiment that is planned.
+        policies: Policies or their names. By default `jaxcb.diagnosis.DEFAULT_POLICIES`.
+        runs: The runs of each policy.
+        replicates: For a log, the bootstrap replicates. Each gets 64 further runs.
+        batch_size: Feedback takes effect after every this many rounds.
+        seed: For the runs, and for a log's split, permutations and replicates.
+        progress: Called now and then with the rounds done and the total.
+        **question: The arguments of `from_table` for a log. For a network those of
+            `from_network`, and `hidden` or `observable` to limit the search for a better context.
+    """
+    horizon = checks.whole_number("horizon", horizon, most=checks.MAX_HORIZON)
+    runs = checks.whole_number("runs", runs, 2, checks.MAX_NUMBER)
+    replicates = checks.whole_number("replicates", replicates, _FEWEST_REPLICATES, _MOST_REPLICATES)
+    batch_size = checks.whole_number("batch_size", batch_size, most=checks.MAX_HORIZON)
+    seed = checks.whole_number("seed", seed, 0, checks.MAX_SEED)
+    named = None if policies is None else _by_name(policies)
+
+    subject = subject_of(source, question, seed)
+    env, log, graph = _labelled(subject.environment), subject.log, None
+    if subject.network is not None:
+        graph = causal.explain(subject.network, observable=subject.observable, **subject.question)
+    named = named or _by_name([_scaled(make_policy(name), env) for name in DEFAULT_POLICIES])
+    suggested = graph and _suggested_environment(subject, graph)
+
+    runs_each = runs + (replicates * _cost.RUNS_PER_REPLICATE if log else 0)
+    total_runs = len(named) * runs_each + (runs if suggested else 0)
+    simulator = Simulator(horizon, seed, batch_size, total_runs, progress)
+    played = {name: simulator.play(policy, env, runs) for name, policy in named.items()}
+    costs = {name: _cost.cost_of(name, each) for name, each in played.items()}
+    ran = {name: each for name, each in played.items() if isinstance(each, Runs)}
+    variants = {name: each for name, each in named.items() if isinstance(each, HACUCB)}
+    for name in variants:
+        # Its warning that the test is vacuous is the subject of a finding of its own.
+        notes = tuple(each for each in costs[name].notes if not each.startswith("hac-ucb at "))
+        costs[name] = dataclasses.replace(costs[name], notes=notes)
+
+    evidence = suggested_cost = None
+    if log is not None:
+        simulator.total_runs -= (len(named) - len(ran)) * (runs_each - runs)
+        contenders = {name: named[name] for name in ran}
+        evidence, costs = _weigh_log(log, env, contenders, costs, simulator, replicates)
+    if suggested:
+        suggested_cost = _cost.cost_of("c-ucb", simulator.play(as_policy("c-ucb"), suggested, runs))
+    return Diagnosis(
+        environment=env,
+        horizon=horizon,
+        runs=runs,
+        seed=seed,
+        batch_size=batch_size,
+        gap=locate_gap(env),
+        costs=costs,
+        lowest=_lowest(ran),
+        switch_tests=tuple(
+            _cost.switch_test(name, policy, task_for(env, horizon), played.get(name))
+            for name, policy in (variants or {"hac-ucb": HACUCB()}).items()
+        ),
+        graph=graph,
+        suggested_cost=suggested_cost,
+        evidence=evidence,
+    )
+
+
+def _by_name(policies: Any) -> dict[str, Policy]:
+    listed = policies if isinstance(policies, list | tuple) else [policies]
+    if not listed:
+        raise InputError("policies must hold one or more policies, got none")
+    named = {}
+    for policy in (as_policy(each, "each of policies") for each in listed):
+        name = policy_name(policy)
+        if Members.of_policy(policy).shape:
+            raise InputError(f"{name} is a stack of policies: list its members one by one")
+        if name in named:
+            raise InputError(f"policies lists {name} twice")
+        named[name] = policy
+    return named
+
+
+def _labelled(env: TabularEnvironment) -> TabularEnvironment:
+    actions, contexts = env.marginals.shape
+    return env.replace(
+        action_labels=env.action_labels or range(actions),
+        context_labels=env.context_labels or range(contexts),
+    )
+
+
+def _scaled(policy: Policy, env: TabularEnvironment) -> Policy:
+    """Gaussian rewards have no range, so a bound is given twice their sub-Gaussian constant."""
+    if not isinstance(env.rewards, Gaussian) or getattr(policy, "scale", 0) is not None:
+        return policy
+    scale = math.hypot(2 * env.rewards.std, np.ptp(env.means[env.marginals > 0]))
+    return policy.replace(scale=float(f"{scale or 1:.3g}"))
+
+
+def _suggested_environment(
+    subject: Subject, graph: causal.Explanation
+) -> TabularEnvironment | None:
+    """The environment with the suggested context, if that is another one and cheap to try."""
+    context, size, env = graph.suggestion.context, graph.suggestion.size, subject.environment
+    if subject.network is None or context is None or size is None:
+        return None
+    cells = len(env.marginals) * size
+    is_cheap = cells <= max(_MOST_SUGGESTED_CELLS, env.marginals.size)
+    if set(context) == set(graph.context) or not is_cheap or isinstance(env.rewards, Gaussian):
+        return None
+    question: dict[str, Any] = {**subject.question, "context": context}
+    try:
+        return from_network(subject.network, reward_range=env.reward_range, **question)
+    except InputError:  # Its contraction can be too large although the user's own was not.
+        return None
+
+
+def _weigh_log(
+    log: Log,
+    env: TabularEnvironment,
+    policies: dict[str, Policy],
+    costs: dict[str, Cost],
+    simulator: Simulator,
+    replicates: int,
+) -> tuple[LogEvidence, dict[str, Cost]]:
+    """The log's evidence, and the costs with their intervals taken over its replicates."""
+    test = g_test(log, seed=simulator.seed)
+    gaps, stays_best = [], []
+    played: dict[str, list[Runs | str]] = {name: [] for name in policies}
+    for first, batch in _cost.replicate_stacks(log, replicates, simulator.seed):
+        gaps.append(benign_gap(batch))
+        stays_best.append((_cost.best_actions(batch) & _cost.best_actions(env)).any(-1))
+        for name, policy in policies.items():
+            # Instance 0 is the log itself.
+            played[name].append(simulator.play(policy, batch, _cost.RUNS_PER_REPLICATE, 1 + first))
+    evidence = LogEvidence(
+        log=log,
+        g_test=test,
+        gap_interval=_cost.percentile_interval(np.concatenate(gaps)),
+        best_action_share=float(np.concatenate(stays_best).mean()),
+        thin_cells=tuple(thin_cells(log)),
+        empty_cells=tuple(empty_cells(log)),
+        replicates=replicates,
+    )
+    return evidence, _cost.bootstrapped(costs, played)
+
+
+def _lowest(ran: dict[str, Runs]) -> tuple[str, ...]:
+    """The policy with the lowest regret, and those whose paired difference from it is noise."""
+    ranked = sorted(ran, key=lambda name: ran[name].regret.mean())
+    differences = {name: estimate(ran[name].regret - ran[ranked[0]].regret) for name in ranked}
+    return tuple(
+        name for name, (mean, error) in differences.items() if mean <= _cost.QUANTILE * error
+    )

@@ -1,0 +1,216 @@
+"""A diagnosis in words."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._logs import Cell
+from ._cost import RUNS_PER_REPLICATE, Cost, SwitchTest
+from ._findings import Diagnosis, LogEvidence
+
+_WIDTH = 96
+_MOST_LISTED = 5
+
+
+def report(diagnosis: Diagnosis) -> str:
+    sections = {"Problem": _paragraphs(_problem(diagnosis))}
+    sections["Benign gap"] = _paragraphs(_gap(diagnosis))
+    if diagnosis.graph:
+        sections["Graph"] = _paragraphs(_graph(diagnosis))
+    if diagnosis.evidence:
+        sections["G-test"] = _paragraphs(_g_test(diagnosis.evidence))
+        sections["Thin cells"] = _paragraphs(_thin_cells(diagnosis.evidence))
+    sections[f"Cost at a horizon of {diagnosis.horizon:,}"] = [
+        *_table(diagnosis),
+        *_paragraphs(_about_costs(diagnosis)),
+    ]
+    sections["HAC-UCB's test"] = _paragraphs(map(_switch_test, diagnosis.switch_tests))
+    return "\n\n".join(
+        "\n".join([title, *(f"  {line}" for line in lines)]) for title, lines in sections.items()
+    )
+
+
+def number(value: Any) -> str:
+    """Three significant figures, or every whole digit."""
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+
+
+def percent(share: Any) -> str:
+    """A share that is rounded to none or all only if it is that."""
+    text = f"{share:.0%}"
+    return text if share in (0, 1) else {"0%": "<1%", "100%": ">99%"}.get(text, text)
+
+
+def _paragraphs(sentences: Iterator[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [line for sentence in sentences for line in wrapper.wrap(sentence)]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _listed(items: Sequence[str], separator: str = "; ") -> str:
+    more = len(items) - _MOST_LISTED
+    return separator.join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _problem(diagnosis: Diagnosis) -> Iterator[str]:
+    env, evidence = diagnosis.environment, diagnosis.evidence
+    actions, contexts = env.marginals.shape
+    origin = f", from {_counted(evidence.log.observations, 'observation')}" if evidence else ""
+    yield f"{_counted(actions, 'action')} and {_counted(contexts, 'context')}{origin}."
+    best = _listed([repr(label) for label in diagnosis.best_actions], ", ")
+    yield f"Best action: {best}, with a mean reward of {number(env.action_means().max())}."
+    if evidence is None:
+        return
+    yield f"It stays best in {percent(evidence.best_action_share)} of bootstrap replicates."
+    yield (
+        "The actions must have been randomised. Otherwise every figure here shows who received "
+        "an action, and not what it did."
+    )
+    yield from (f"Note: {note}" for note in evidence.log.notes)
+
+
+def _gap(diagnosis: Diagnosis) -> Iterator[str]:
+    gap, evidence, env = diagnosis.gap, diagnosis.evidence, diagnosis.environment
+    if gap.actions and gap.means and gap.marginals:
+        sides = []
+        for action, mean, marginal in zip(gap.actions, gap.means, gap.marginals, strict=True):
+            weight = f"which reaches it with chance {number(marginal)}"
+            if evidence:
+                cell = env.action_labels.index(action), env.context_labels.index(gap.context)
+                weight = _counted(int(evidence.log.counts[cell]), "observation")
+            sides.append(f"{number(mean)} under {action!r} ({weight})")
+        yield f"{number(gap.size)}, in the context {gap.context!r}."
+        yield f"The mean reward there is {sides[0]} and {sides[1]}."
+    else:
+        yield "0: within each context, every action that reaches it has the same mean reward."
+    if evidence:
+        low, high = map(number, evidence.gap_interval)
+        yield f"95% interval: {low} to {high}. Noise alone makes a gap, so this is not a test."
+    else:
+        yield f"Taken as exact, the table is {'' if diagnosis.benign else 'not '}benign in mean."
+
+
+def _graph(diagnosis: Diagnosis) -> Iterator[str]:
+    graph, cost = diagnosis.graph, diagnosis.suggested_cost
+    assert graph is not None
+    yield str(graph.verdict)
+    if diagnosis.benign and not graph.verdict.benign:
+        yield "The table has the last word: these probabilities make it benign in mean anyway."
+    if graph.suggestion and set(graph.suggestion.context or ()) == set(graph.context):
+        yield "The graph guarantees no benign context that is smaller than this one."
+        return
+    yield str(graph.suggestion)
+    if cost and not cost.refusal:
+        yield (
+            f"With it, c-ucb's regret is {number(cost.regret)}, with a standard error of "
+            f"{cost.standard_error:.2g}."
+        )
+
+
+def _g_test(evidence: LogEvidence) -> Iterator[str]:
+    test = evidence.g_test
+    if evidence.verdict == "untestable":
+        yield "This log can test nothing: no context has both two actions and two rewards."
+        return
+    how = "chi-square"
+    if test.permutations:
+        how = f"{test.permutations:,} permutations, since cells are sparse"
+    p_value = f"= {test.p_value:.3g}" if test.p_value else "< 1e-300"
+    freedom = _counted(test.degrees_of_freedom, "degree")
+    yield f"G = {number(test.statistic)} on {freedom} of freedom, p {p_value} ({how})."
+    if test.rewards_grouped:
+        yield "Rewards were grouped into classes of neighbouring values."
+    if evidence.verdict == "rejected":
+        yield "Rejected at the 5% level: the action changes the reward even given the context."
+    else:
+        yield (
+            "Not rejected at the 5% level. That does not show that the context can be trusted: "
+            "the log may be too small to tell."
+        )
+
+
+def _cell(cell: Cell) -> str:
+    return f"{cell.action!r} in {cell.context!r}"
+
+
+def _thin_cells(evidence: LogEvidence) -> Iterator[str]:
+    thin, empty = evidence.thin_cells, evidence.empty_cells
+    if not thin and not empty:
+        yield "None: every action has 30 or more observations in every context."
+        return
+    if thin:
+        cells = _listed([f"{_cell(cell)} ({cell.observations})" for cell in thin])
+        yield f"{_counted(len(thin), 'cell')} with under 30 observations: {cells}."
+    if empty:
+        cells = _listed([_cell(cell) for cell in empty])
+        yield f"{_counted(len(empty), 'cell')} with none, simulated as impossible: {cells}."
+    yield "The bootstrap redraws only what was logged, so it understates the doubt about these."
+
+
+def _row(cost: Cost, with_share: bool) -> list[str]:
+    regrets, chances = cost.regret_interval, cost.chance_interval
+    row = [
+        cost.policy,
+        number(cost.regret),
+        f"{cost.standard_error:.2g}",
+        " to ".join(map(number, regrets)) if regrets else "-",
+        percent(cost.chance_of_best),
+        " to ".join(map(percent, chances)) if chances else "-",
+    ]
+    return [*row, percent(cost.share_lowest)] if with_share else row
+
+
+def _table(diagnosis: Diagnosis) -> list[str]:
+    ran = [cost for cost in diagnosis.costs.values() if not cost.refusal]
+    if not ran:
+        return []
+    with_share = len(ran) > 1 and ran[0].share_lowest is not None
+    header = ["policy", "regret", "s.e.", "95% interval", "ends on best", "95% interval"]
+    rows = [header + ["lowest in"] * with_share, *(_row(cost, with_share) for cost in ran)]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
+
+
+def _about_costs(diagnosis: Diagnosis) -> Iterator[str]:
+    costs, evidence = diagnosis.costs, diagnosis.evidence
+    batches = f", feedback every {diagnosis.batch_size:,} rounds" * (diagnosis.batch_size > 1)
+    yield f"{diagnosis.runs:,} runs each, actions shuffled{batches}, seed {diagnosis.seed}."
+    if evidence:
+        yield (
+            f"Intervals and 'lowest in' are over {evidence.replicates:,} bootstrap replicates of "
+            f"the log, with {RUNS_PER_REPLICATE} runs each."
+        )
+    if evidence and evidence.log.told_marginals is None:
+        yield (
+            "Policies were told the log's own marginals, which flatters those that use them. "
+            "A held-out split is stricter."
+        )
+    for cost in costs.values():
+        if cost.refusal:
+            yield f"{cost.policy} cannot run here: {cost.refusal}"
+        yield from (f"Note: {note}" for note in cost.notes)
+    if sum(not cost.refusal for cost in costs.values()) > 1:
+        best, *tied = diagnosis.lowest
+        doubt = f", which these runs do not tell apart from {', '.join(tied)}" if tied else ""
+        yield f"Lowest regret{' on the log as it stands' if evidence else ''}: {best}{doubt}."
+    plain, causal = (getattr(costs.get(name), "regret", None) for name in ("ucb", "c-ucb"))
+    if plain and causal is not None:
+        yield f"Trusting the context, c-ucb has {number(causal / plain)} times the regret of ucb."
+
+
+def _switch_test(test: SwitchTest) -> str:
+    slack = f"its slack is {test.slack:.2f}"
+    if test.can_fire:
+        fired = "It was not simulated."
+        if test.share_fired is not None:
+            fired = f"It fired in {percent(test.share_fired)} of runs."
+        return f"{test.policy}: the test can fire, since {slack}. {fired}"
+    if test.slack < 1:
+        return f"{test.policy}: the test cannot fire, since every round is a forced one."
+    return (
+        f"{test.policy}: the test cannot fire, since {slack} and must be under 1. The policy is "
+        "c-ucb plus forced rounds, with no protection. hac-ucb:trust_marginals=true has no slack."
+    )
