@@ -2,7 +2,7 @@
 
 A 32-bit word becomes a normal by a fitted quantile function, and a normal becomes a Gamma by
 another. Both are approximations. A draw is the exact quantile at a normal score that is off by
-less than 2e-5 within 3 standard deviations and 3e-4 beyond, and the tails end at 6.34, where 1e-10
+less than 3e-5 within 3 standard deviations and 3e-4 beyond, and the tails end at 6.34, where 1e-10
 of the probability is left. experiments/fit_quantiles.py makes the coefficients.
 """
 
@@ -62,6 +62,12 @@ def draw_beta(key: Array, alpha: Array, beta: Array, first: int = 0) -> Array:
     for_alpha, for_beta = normal_pair(key, _numbers(alpha.size, first).reshape(alpha.shape))
     ratio = jnp.exp(log_gamma_ratio(beta, for_beta) - log_gamma_ratio(alpha, for_alpha))
     return alpha / (alpha + beta * ratio)
+
+
+def draw_below(key: Array, limit: int) -> Array:
+    """An integer from 0 to `limit - 1`. The chances differ by at most 2^-31."""
+    coarse, fine = uniform_pair(key)
+    return ((coarse * 2**24).astype(jnp.int32) * 2**7 + (fine * 2**7).astype(jnp.int32)) % limit
 
 
 def beta_noise(key: Array, draw: int) -> tuple[Array, ...]:

@@ -8,7 +8,7 @@ from .._core import checks
 from .._core.errors import InputError
 from ._tabular import TabularEnvironment
 
-_MOST_CAUSES = 16
+_MOST_CAUSES = 12
 
 
 def parallel(
@@ -25,7 +25,7 @@ def parallel(
     of every cause, the last fastest. The mean is `1/2 + gap` where X1 is 1, and 1/2 under `do()`.
 
     Args:
-        causes: The number of causes, N. There are 2N + 1 actions and 2^N contexts.
+        causes: The number of causes, N, up to 12. There are 2N + 1 actions and 2^N contexts.
         rare: How many causes, from the first, are never 1 unless set. By default 2. The others
             are 1 half of the time.
         chances: In place of `rare`, each cause's probability of being 1.

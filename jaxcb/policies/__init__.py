@@ -1,8 +1,37 @@
 """The built-in policies. `jaxcb.make_policy` gives each by name."""
 
+from ._balancing import DynamicBalancing
 from ._corral import Corral
+from ._elimination import PhasedElimination
+from ._exp4 import EXP4
 from ._hac_ucb import HACUCB
+from ._kl_ucb import KLUCB
+from ._linear import CLTS, CLUCB
+from ._moss import MOSS
+from ._nair import NairCUCB2
+from ._parallel import ParallelBandit
+from ._separating_set import SeparatingSetTS
 from ._thompson import CTS, TS
 from ._ucb import CUCB, CUCB2, UCB
+from ._uniform import Uniform
 
-__all__ = ["CTS", "CUCB", "CUCB2", "HACUCB", "TS", "UCB", "Corral"]
+__all__ = [
+    "CLTS",
+    "CLUCB",
+    "CTS",
+    "CUCB",
+    "CUCB2",
+    "EXP4",
+    "HACUCB",
+    "KLUCB",
+    "MOSS",
+    "TS",
+    "UCB",
+    "Corral",
+    "DynamicBalancing",
+    "NairCUCB2",
+    "ParallelBandit",
+    "PhasedElimination",
+    "SeparatingSetTS",
+    "Uniform",
+]

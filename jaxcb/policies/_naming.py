@@ -17,8 +17,19 @@ _CLASS_NAMES = {
     "c-ucb-2": "CUCB2",
     "hac-ucb": "HACUCB",
     "corral": "Corral",
+    "c-ucb-2-nair": "NairCUCB2",
+    "uniform": "Uniform",
+    "kl-ucb": "KLUCB",
+    "moss": "MOSS",
     "ts": "TS",
     "c-ts": "CTS",
+    "cl-ucb": "CLUCB",
+    "cl-ts": "CLTS",
+    "separating-set-ts": "SeparatingSetTS",
+    "phased-elimination": "PhasedElimination",
+    "exp4": "EXP4",
+    "dynamic-balancing": "DynamicBalancing",
+    "parallel-bandit": "ParallelBandit",
 }
 
 

@@ -10,6 +10,7 @@ from .._blocks.confidence import is_bounded, reward_scale, settle_positive
 from .._blocks.index_policy import IndexPolicy
 from .._blocks.indices import mix
 from .._blocks.sampling import normals
+from .._blocks.tallies import origin
 from .._blocks.tally import Tally
 from .._core.contracts import Outcome, Task
 from .._core.errors import InputError, unknown_name
@@ -64,9 +65,8 @@ class _Thompson(IndexPolicy):
     def _draw(self, state: Any, task: Task, key: Array) -> Array:
         if self.posterior == "beta":
             return from_unit_range(task, state.draw(task, key))
-        low = task.reward_range[0]
-        variance = 1 / (state.count.astype(low.dtype) + 1)
-        mean = (state.total + jnp.where(jnp.isfinite(low), low, 0)) * variance
+        variance = 1 / (state.count.astype(state.total.dtype) + 1)
+        mean = (state.total + origin(task)) * variance
         return mean + reward_scale(task, self.scale) * jnp.sqrt(variance) * normals(key, len(mean))
 
 

@@ -49,10 +49,12 @@ def test_gamma_quantiles_at_large_shapes_match_the_cube_root_limit(shape):
 def test_beta_draws_follow_scipy_in_the_bulk_and_the_tails(shapes):
     draws = np.asarray(draw_beta(KEY, *(np.full(DRAWS, each, np.float32) for each in shapes)))
     law = stats.beta(*shapes)
-    levels = np.array([0, 1e-4, 1e-3, *np.linspace(0.01, 0.99, 15), 1 - 1e-3, 1 - 1e-4, 1])
-    seen = np.histogram(draws.astype(float), law.ppf(levels))[0]
-    assert seen.sum() == DRAWS
-    assert stats.chisquare(seen, DRAWS * np.diff(levels)).pvalue > 1e-3
+    levels = np.array([1e-4, 1e-3, *np.linspace(0.01, 0.99, 15), 1 - 1e-3, 1 - 1e-4])
+    points = law.ppf(levels)
+    errors = np.searchsorted(np.sort(draws).astype(float), points) / DRAWS - levels
+    # With 2e9 observations a standard deviation spans only some 300 float32 values.
+    rounding = law.pdf(points) * 2 * np.spacing(points.astype(np.float32))
+    assert (np.abs(errors) < 4 * np.sqrt(levels * (1 - levels) / DRAWS) + rounding).all()
 
 
 @pytest.mark.parametrize("shapes", [(0.05, 0.3), (0.4, 3.6), (2, 2), (1e-3, 1), (5e3, 1e4)])
