@@ -3,6 +3,7 @@
 python experiments/benchmark.py [commands | cores | baseline [ROW...] | policies [NAME...]]
 """
 
+import contextlib
 import functools
 import os
 import statistics
@@ -26,7 +27,8 @@ def seconds(work):
 def use_cores(count):
     """Pin every thread of this process, XLA's included. It needs Linux."""
     for thread in psutil.Process().threads():
-        os.sched_setaffinity(thread.id, ALL_CORES[:count])
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread.id, ALL_CORES[:count])
 
 
 def baseline(*wanted):

@@ -1,4 +1,4 @@
-"""The compiled steps of a simulation, for one block on each device."""
+"""The compiled steps of a simulation, for one wave of blocks."""
 
 import functools
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _AXIS = "blocks"
 
 
 class Steps(NamedTuple):
-    """Arguments and results have a leading axis with one entry per device."""
+    """Arguments and results have a leading axis of slots, which is split over the devices."""
 
     start: Callable[[Problem], tuple[Setup, State]]
     advance: Callable[[Setup, State, Any, Any], tuple[State, Readings, Report]]
@@ -41,10 +41,11 @@ def steps_for(devices: tuple[Any, ...], shuffles: bool, keeps_last: bool) -> Ste
 
 
 def _on_each(devices: tuple[Any, ...], function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` compiled to run on each entry of a leading axis that the devices share out."""
+
     @functools.wraps(function)
     def on_one(*arguments: Any) -> Any:
-        results = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
-        return jax.tree.map(lambda leaf: leaf[None], results)
+        return jax.lax.map(lambda entry: function(*entry), arguments)
 
     if len(devices) == 1:
         return jax.jit(on_one, in_shardings=jax.sharding.SingleDeviceSharding(devices[0]))

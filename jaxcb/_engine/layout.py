@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,20 @@ import numpy as np
 _CPU_COSTS = {64: 1.0, 8: 1.6, 1: 4.0}
 _WIDEST_ON_GPU = 2**16
 _BYTES_PER_CPU_BLOCK = 2**27
+# A call costs about a millisecond, so small blocks share one.
+_MOST_SLOTS = 8
+_BYTES_PER_CPU_WAVE = 2**23
 _SHARE_OF_GPU_MEMORY = 1 / 8
 # Lanes that share a policy and an instance read one copy of the tables, which is worth padding for.
 _MOST_PADDING = 1.15
+
+
+class Lanes(NamedTuple):
+    """Each is `[slots, width]`."""
+
+    groups: np.ndarray
+    runs: np.ndarray
+    is_real: np.ndarray
 
 
 def cores() -> int:
@@ -26,38 +37,52 @@ def cores() -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Runs in the order (policy, instance, run), cut into blocks of `width` lanes.
+    """Runs in the order (policy, instance, run), cut into blocks, and blocks dealt into waves.
+
+    A wave is what one compiled call plays: on each device, its slots one after another.
 
     Attributes:
         groups: The number of pairs of a policy and an instance.
         runs: The runs of each pair.
+        width: The lanes of a block.
         stride: The lanes set aside for each pair: more than `runs` if blocks are not to mix pairs.
+        slots: The places for blocks in a wave, over all devices. Some may stay empty.
     """
 
     groups: int
     runs: int
     width: int
     stride: int
+    slots: int
+    devices: int
+    waves: int
 
     @classmethod
-    def of(cls, groups: int, runs: int, width: int) -> "Layout":
+    def of(
+        cls, groups: int, runs: int, width: int, bytes_per_run: int, devices: Sequence[Any]
+    ) -> "Layout":
         padded = math.ceil(runs / width) * width
-        is_padded = groups == 1 or padded <= _MOST_PADDING * runs
-        return cls(groups, runs, width, padded if is_padded else runs)
-
-    @property
-    def blocks(self) -> int:
-        return math.ceil(self.groups * self.stride / self.width)
+        stride = padded if groups == 1 or padded <= _MOST_PADDING * runs else runs
+        blocks = math.ceil(groups * stride / width)
+        depth = 1
+        if devices[0].platform == "cpu" and width >= max(_CPU_COSTS):
+            depth = min(_MOST_SLOTS, max(1, _BYTES_PER_CPU_WAVE // (width * bytes_per_run)))
+        slots, threads = depth * len(devices), workers(devices)
+        # As many waves for each thread, so that they finish together.
+        waves = min(math.ceil(blocks / (slots * threads)) * threads, math.ceil(blocks / len(devices)))
+        return cls(groups, runs, width, stride, slots, len(devices), waves)
 
     @property
     def mixes_groups(self) -> bool:
         return self.stride % self.width != 0
 
-    def lanes(self, block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each lane's group and run, and whether it is real. Padding repeats a real run."""
-        groups, runs = np.divmod(block * self.width + np.arange(self.width), self.stride)
+    def lanes(self, wave: int) -> Lanes:
+        """The run in each lane of a wave. Padding repeats a real run."""
+        turns = np.arange(self.slots).reshape(-1, self.devices).T.reshape(-1, 1)
+        blocks = turns * self.waves + wave
+        groups, runs = np.divmod(blocks * self.width + np.arange(self.width), self.stride)
         is_real = (groups < self.groups) & (runs < self.runs)
-        return np.minimum(groups, self.groups - 1), np.minimum(runs, self.runs - 1), is_real
+        return Lanes(np.minimum(groups, self.groups - 1), np.minimum(runs, self.runs - 1), is_real)
 
 
 def workers(devices: Sequence[Any]) -> int:

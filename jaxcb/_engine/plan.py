@@ -17,7 +17,7 @@ from .._core.pytree import is_traced
 from .._core.stacks import Members, stack
 from ..policies._naming import as_policy
 from . import run
-from .layout import Layout, choose_width
+from .layout import Lanes, Layout, choose_width
 from .problem import checked_problem
 from .run import Problem
 
@@ -31,6 +31,7 @@ class Plan:
     Attributes:
         policy: As the caller gave it, for its name.
         instances: The environment, the task, the gaps and the number of each instance.
+        block_bytes: The memory that the blocks of one wave take.
         checkpoints: The rounds at which the regret is read. The last is the horizon.
     """
 
@@ -56,39 +57,30 @@ class Plan:
     def horizon(self) -> int:
         return int(self.checkpoints[-1])
 
-    @property
-    def waves(self) -> int:
-        """The number of groups of blocks, one block to a device, that are played together."""
-        return math.ceil(self.layout.blocks / len(self.devices))
-
-    def blocks_of(self, wave: int) -> range:
-        return range(wave * len(self.devices), (wave + 1) * len(self.devices))
-
-    def block_problem(self, block: int) -> Problem:
-        """The problem of each lane of a block, with the lanes on the last axis."""
-        groups, runs, _ = self.layout.lanes(block)
-        policies, instances = np.divmod(
-            groups if self.layout.mixes_groups else groups[:1], math.prod(self.instances.shape)
-        )
+    def problem_in(self, lanes: Lanes) -> Problem:
+        """The problem of each lane, with the slots on the first axis and the lanes on the last."""
+        groups = lanes.groups if self.layout.mixes_groups else lanes.groups[:, :1]
+        policies, instances = np.divmod(groups, math.prod(self.instances.shape))
         env, task, gaps, instance = _in_lanes(self.instances, instances)
-        return Problem(
-            policy=_in_lanes(self.policies, policies),
-            env=env,
-            task=task,
-            gaps=gaps,
-            seed=self.problem.seed[:, None],
-            instance=instance,
-            run=self.run_numbers[runs],
-            batch_size=jax.tree.map(lambda size: size[None], self.problem.batch_size),
+        seed, batch_size = jax.tree.map(
+            lambda leaf: _in_every_slot(leaf, len(groups)),
+            (self.problem.seed, self.problem.batch_size),
         )
+        policy, run = _in_lanes(self.policies, policies), self.run_numbers[lanes.runs]
+        return Problem(policy, env, task, gaps, seed, instance, run, batch_size)
 
 
 def _in_lanes(members: Members, numbers: np.ndarray) -> Any:
     place = np.unravel_index(numbers, members.shape) if members.shape else ()
     return members.map(
-        lambda leaf: leaf[place].transpose(*range(1, leaf.ndim - len(place) + 1), 0),
-        lambda leaf: leaf[..., None],
+        lambda leaf: leaf[place].transpose(0, *range(2, leaf.ndim - len(place) + 2), 1),
+        lambda leaf: _in_every_slot(leaf, len(numbers)),
     )
+
+
+def _in_every_slot(leaf: Any, slots: int) -> Any:
+    numeric: Any = jax.numpy if isinstance(leaf, jax.Array) else np
+    return numeric.repeat(leaf[None, ..., None], slots, axis=0)
 
 
 def make_plan(
@@ -149,7 +141,9 @@ def make_plan(
         width = choose_width(groups * count, held, chosen)
     else:
         width = checks.whole_number("block_size", block_size)
-    result_bytes, block_bytes = groups * count * (reported + recorded), width * (held + recorded)
+    layout = Layout.of(groups, count, width, held + keeps_trajectories * recorded, chosen)
+    result_bytes = groups * count * (reported + recorded)
+    block_bytes = layout.slots * width * (held + recorded)
     require_memory(
         result_bytes + block_bytes,
         f"{groups * count:,} runs",
@@ -164,7 +158,7 @@ def make_plan(
         checkpoints=-(-np.arange(1, points + 1) * horizon // points),
         shuffles=shuffles,
         keeps_trajectories=keeps_trajectories,
-        layout=Layout.of(groups, count, width),
+        layout=layout,
         devices=chosen,
         result_bytes=result_bytes,
         block_bytes=block_bytes,

@@ -116,15 +116,14 @@ class _Collector:
                 total = math.prod(plan.shape)
                 empty = [np.empty((total, *leaf.shape[1:-1]), leaf.dtype) for leaf in leaves]
                 self._rows = jax.tree.unflatten(structure, empty)
-        for device, block in enumerate(plan.blocks_of(wave)):
-            groups, runs, is_real = plan.layout.lanes(block)
-            for lane in np.flatnonzero(report.fault[device] != NO_FAULT)[:1]:
-                name = self._names[groups[lane] // math.prod(plan.instances.shape)]
-                run = plan.run_numbers[runs[lane]]
-                raise fault_error(name, report.fault[device, lane], plan.horizon, run)
-            rows = (groups * plan.layout.runs + runs)[is_real]
-            for whole, leaf in zip(jax.tree.leaves(self._rows), leaves, strict=True):
-                whole[rows] = leaf[device].transpose(-1, *range(leaf.ndim - 2))[is_real]
+        groups, runs, is_real = plan.layout.lanes(wave)
+        for slot, lane in np.argwhere(is_real & (report.fault != NO_FAULT))[:1]:
+            name = self._names[groups[slot, lane] // math.prod(plan.instances.shape)]
+            run = plan.run_numbers[runs[slot, lane]]
+            raise fault_error(name, report.fault[slot, lane], plan.horizon, run)
+        rows = (groups * plan.layout.runs + runs)[is_real]
+        for whole, leaf in zip(jax.tree.leaves(self._rows), leaves, strict=True):
+            whole[rows] = np.moveaxis(leaf, -1, 1)[is_real]
 
     def result(self) -> Result:
         plan = self._plan

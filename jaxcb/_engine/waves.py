@@ -19,13 +19,14 @@ from .run import NO_FAULT, Report, State, Trajectory
 
 # A compiled call cannot be interrupted, so each is sized to take about this long.
 _SECONDS_PER_CALL = 0.2
-_FIRST_CALL_BYTES = 2**26
+# Until a call has been timed, its rounds times the bytes that a round may touch.
+_FIRST_CALL_BYTES = 2**27
 _STOPS_PER_CALL = 128
 _ROUNDS_PER_RECORDED_CALL = 1024
 
 
 class Snapshot(NamedTuple):
-    """A wave after `t` rounds. Arrays have the devices first and the lanes last."""
+    """A wave after `t` rounds. Arrays have the slots first and the lanes last."""
 
     t: int
     state: State
@@ -58,11 +59,11 @@ class Player:
         self._stopping = threading.Event()
         self._compiling = threading.Lock()
         self._is_compiled = False
-        self._rounds_per_call = max(1, _FIRST_CALL_BYTES // (16 * plan.block_bytes))
+        self._rounds_per_call = max(1, _FIRST_CALL_BYTES // plan.block_bytes)
 
     def play(self, on_wave: Callable[[int, Readings, Report], None]) -> None:
         """Play every wave. The calling thread only waits, so Ctrl-C reaches it at once."""
-        waves, taking = iter(range(self._plan.waves)), threading.Lock()
+        waves, taking = iter(range(self._plan.layout.waves)), threading.Lock()
         settings = _ThreadSettings()
 
         def work() -> None:
@@ -75,7 +76,7 @@ class Player:
                     if finished := self._play_wave(wave):
                         on_wave(wave, *finished)
 
-        count = min(workers(self._plan.devices), self._plan.waves)
+        count = min(workers(self._plan.devices), self._plan.layout.waves)
         pool = concurrent.futures.ThreadPoolExecutor(count, "jaxcb")
         try:
             pending = {pool.submit(work) for _ in range(count)}
@@ -90,20 +91,20 @@ class Player:
 
     def _play_wave(self, wave: int) -> tuple[Readings, Report] | None:
         plan = self._plan
-        problems = [plan.block_problem(block) for block in plan.blocks_of(wave)]
-        problem = jax.tree.map(_stack, *problems)
-        self._compile(problem)
+        lanes = plan.layout.lanes(wave)
+        problem, is_used = plan.problem_in(lanes), lanes.is_real.any(axis=1)
+        self._compile(problem, is_used)
         setup, state = self._steps.start(problem)
         snapshot = Snapshot(0, state, self._blank_readings())
         if self._checkpoints is not None:
             snapshot = self._checkpoints.load(wave, snapshot)
-        real_runs = sum(int(plan.layout.lanes(block)[2].sum()) for block in plan.blocks_of(wave))
+        real_runs = int(lanes.is_real.sum())
         if snapshot.t:
             self._on_rounds(real_runs * snapshot.t)
         while not self._stopping.is_set():
             t, stops = snapshot.t, self._next_stops(snapshot.t)
             began = time.perf_counter()
-            state, readings, report = self._advance(setup, snapshot.state, t, stops)
+            state, readings, report = self._advance(setup, snapshot.state, t, stops, is_used)
             self._record(snapshot.readings, jax.tree.map(np.asarray, readings), t, stops)
             snapshot = snapshot._replace(t=int(stops[-1]), state=state)
             self._resize_calls(snapshot.t - t, time.perf_counter() - began)
@@ -114,18 +115,19 @@ class Player:
                 self._checkpoints.offer(wave, snapshot)
         return None
 
-    def _compile(self, problem: Any) -> None:
+    def _compile(self, problem: Any, is_used: np.ndarray) -> None:
         """Play no rounds, in one thread, so that the others do not compile the same again."""
         with self._compiling:
             if not self._is_compiled and not self._stopping.is_set():
-                self._advance(*self._steps.start(problem), 0, 0 * self._next_stops(0))
+                setup, state = self._steps.start(problem)
+                self._advance(setup, state, 0, 0 * self._next_stops(0), is_used)
                 self._is_compiled = True
 
-    def _advance(self, setup: Any, state: State, t: int, stops: np.ndarray) -> Any:
-        devices = len(self._plan.devices)
-        return self._steps.advance(
-            setup, state, np.full(devices, t, np.int32), np.tile(stops, (devices, 1))
-        )
+    def _advance(
+        self, setup: Any, state: State, t: int, stops: np.ndarray, is_used: np.ndarray
+    ) -> Any:
+        """An empty slot goes from round 0 to round 0."""
+        return self._steps.advance(setup, state, is_used * np.int32(t), is_used[:, None] * stops)
 
     def _next_stops(self, t: int) -> np.ndarray:
         """A fixed number of stops, so that one compilation serves every horizon."""
@@ -145,14 +147,14 @@ class Player:
 
     def _blank_readings(self) -> Readings:
         plan = self._plan
-        dtype, devices, width = plan.problem.gaps.dtype, len(plan.devices), plan.layout.width
+        dtype, slots, width = plan.problem.gaps.dtype, plan.layout.slots, plan.layout.width
         trajectory = None
         if plan.keeps_trajectories:
-            shape = (devices, plan.horizon, width)
+            shape = (slots, plan.horizon, width)
             trajectory = Trajectory(
                 *(np.zeros(shape, each) for each in (np.int32, np.int32, dtype))
             )
-        return Readings(np.zeros((devices, len(plan.checkpoints), width), dtype), trajectory)
+        return Readings(np.zeros((slots, len(plan.checkpoints), width), dtype), trajectory)
 
     def _record(self, kept: Readings, new: Readings, t: int, stops: np.ndarray) -> None:
         checkpoints = self._plan.checkpoints
@@ -160,12 +162,6 @@ class Player:
         kept.regret[:, first:last] = new.regret[:, np.searchsorted(stops, checkpoints[first:last])]
         for whole, part in zip(kept.trajectory or (), new.trajectory or (), strict=True):
             whole[:, t : stops[-1]] = part[:, : stops[-1] - t]
-
-
-def _stack(*leaves: Any) -> Any:
-    if len(leaves) == 1:
-        return leaves[0][None]
-    return np.stack(leaves) if isinstance(leaves[0], np.ndarray) else jax.numpy.stack(leaves)
 
 
 class _ThreadSettings:

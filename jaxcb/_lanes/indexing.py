@@ -91,8 +91,11 @@ def write_rows(
             lax.dynamic_update_index_in_dim(table, value, row[0], 0, allow_negative_indices=False)
             for table, value in zip(tables, values, strict=True)
         ]
-    if target.fused and count > _MOST_ROWS_BLENDED and width % _LANES_PER_ITERATION == 0:
-        return _write_lane_by_lane(row, tables, values)
+    is_long = count > _MOST_ROWS_BLENDED and all(table.ndim == 2 for table in tables)
+    if target.fused and is_long and width % _LANES_PER_ITERATION == 0:
+        places = target.stored(_clamp(row, count) * width + lax.iota(jnp.int32, width))
+        written = _write_lane_by_lane(places, [table.ravel() for table in tables], values)
+        return [table.reshape(count, width) for table in written]
     is_row = lax.broadcasted_iota(jnp.int32, (count, width), 0) == _clamp(row, count)[None]
     return [
         blend(target, lax.expand_dims(is_row, range(1, table.ndim - 1)), value, table)
@@ -100,28 +103,26 @@ def write_rows(
     ]
 
 
-def _write_lane_by_lane(row: Array, tables: list[Array], values: list[Array]) -> list[Array]:
-    """A scatter, which XLA cannot put inside a kernel, written as a loop, which it can."""
-
-    def lane_of(array: Array, lane: Array) -> Array:
-        return lax.dynamic_slice_in_dim(array, lane, 1, -1, allow_negative_indices=False)
+def _write_lane_by_lane(places: Array, tables: list[Array], values: list[Array]) -> list[Array]:
+    """A scatter into flat tables. XLA cannot put a scatter inside a kernel, but a loop it can."""
 
     def write(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-        first, tables = carry
-        for lane in (first + offset for offset in range(_LANES_PER_ITERATION)):
-            place = lane_of(row, lane)[0]
+        group, tables = carry
+
+        def lane_of(array: Array, offset: int) -> Array:
+            column = array.reshape(-1, _LANES_PER_ITERATION)[:, offset]
+            return lax.dynamic_slice_in_dim(column, group, 1, allow_negative_indices=False)
+
+        for offset in range(_LANES_PER_ITERATION):
+            place = lane_of(places, offset)[0].astype(jnp.uint32)
             tables = [
-                lax.dynamic_update_slice(
-                    table,
-                    lane_of(value, lane)[None],
-                    (place, *[np.int32(0)] * (table.ndim - 2), lane),
-                    allow_negative_indices=False,
-                )
+                lax.dynamic_update_slice(table, lane_of(value, offset), [place])
                 for table, value in zip(tables, values, strict=True)
             ]
-        return first + _LANES_PER_ITERATION, tables
+        return group + 1, tables
 
-    return lax.while_loop(lambda carry: carry[0] < len(row), write, (jnp.int32(0), tables))[1]
+    groups = len(places) // _LANES_PER_ITERATION
+    return lax.while_loop(lambda carry: carry[0] < groups, write, (jnp.int32(0), tables))[1]
 
 
 def _clamp(row: Array, count: int) -> Array:

@@ -1,5 +1,6 @@
 """Replaying a one-run function across lanes, with its loop-invariant part done beforehand."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -108,7 +109,7 @@ def _prepare_cond(target: Target, params: Any, known: list[Array | None]) -> Sta
             return take_all()
         if len(index) == 1:
             return lax.switch(index[0], [lambda branch=branch: take(branch) for branch in branches])
-        return lax.cond((index > 0).any(), take_all, lambda: take(branches[0]))
+        return lax.cond(_any_lane(index), take_all, lambda: take(branches[0]))
 
     return run
 
@@ -135,11 +136,16 @@ def _prepare_while(target: Target, params: Any, known: list[Array | None]) -> St
             stepped = body([*values[test_count:fixed_count], *carry])
             return tested(_blend_all(target, goes_on, stepped, carry))
 
-        return lax.while_loop(lambda state: jnp.any(state[0]), step, tested(values[fixed_count:]))[
+        return lax.while_loop(lambda state: _any_lane(state[0]), step, tested(values[fixed_count:]))[
             1
         ]
 
     return run
+
+
+def _any_lane(flags: Array) -> Array:
+    """`flags.any()`, in the form that XLA vectorises: int32, in short rows."""
+    return flags.astype(jnp.int32).reshape(-1, math.gcd(len(flags), 16)).max() > 0
 
 
 def _blend_all(

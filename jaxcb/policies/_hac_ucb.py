@@ -143,7 +143,12 @@ class HACUCB(Policy):
         is_first = (state.switch_round == _NEVER) | is_earlier
         return _State(
             state.by_action.add(choice.action, outcome),
-            state.by_context.add(choice.action, outcome),
+            # After the switch nothing reads the pooled tally.
+            lax.cond(
+                state.switch_round == _NEVER,
+                lambda: state.by_context.add(choice.action, outcome),
+                lambda: state.by_context,
+            ),
             jnp.where(is_first, choice.switch_round, state.switch_round),
             survey,
         )
