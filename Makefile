@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OUT ?= results
 
-.PHONY: figure test lint benchmark clean
+.PHONY: figure test lint benchmark catalogue clean
 
 figure: $(VENV)/.installed
 	$(BIN)/jaxcb reproduce --out $(OUT)
@@ -33,3 +33,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
+
+catalogue: $(VENV)/.installed
+	$(BIN)/python -c 'from jaxcb.cli._list import catalogue; print(catalogue(), end="")' > jaxcb/cli/catalogue.txt

@@ -13,13 +13,12 @@ from .environments._paper import paper_benign, paper_worst_case
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
-_PANELS = {
+PANELS = {
     "paper-benign": ("Conditionally benign", range(500, 3001, 250)),
     "paper-worst-case": ("Worst case", range(500, 5001, 500)),
 }
-_CURVES = {
+CURVES = {
     "ucb": "UCB",
     "c-ucb": "C-UCB",
     "c-ucb-2": "C-UCB-2",
@@ -34,8 +33,8 @@ def figure2_table(
 ) -> "pd.DataFrame":
     """One row for each environment, horizon and policy, each from runs of its own."""
     runs = checks.whole_number("runs", runs)
-    points = [(name, horizon) for name, (_, horizons) in _PANELS.items() for horizon in horizons]
-    total = runs * len(_CURVES) * sum(horizon for _, horizon in points)
+    points = [(name, horizon) for name, (_, horizons) in PANELS.items() for horizon in horizons]
+    total = runs * len(CURVES) * sum(horizon for _, horizon in points)
     rounds_done: dict[Any, int] = {}
     lock, stopping = threading.Lock(), threading.Event()
 
@@ -63,26 +62,12 @@ def figure2_table(
         return [point(policy, number) for number in range(len(points))]
 
     # Compiling takes longer than playing, and XLA compiles one program on one core.
-    pool = concurrent.futures.ThreadPoolExecutor(min(cores(), len(_CURVES)))
+    pool = concurrent.futures.ThreadPoolExecutor(min(cores(), len(CURVES)))
     try:
-        curves = list(pool.map(curve, reversed(_CURVES)))[::-1]
+        curves = list(pool.map(curve, reversed(CURVES)))[::-1]
     finally:
         stopping.set()
         pool.shutdown(wait=False, cancel_futures=True)
     import pandas as pd
 
     return pd.DataFrame([row for rows in zip(*curves, strict=True) for row in rows])
-
-
-def draw_figure2(table: "pd.DataFrame") -> "Figure":
-    from .plots._style import add_legend, draw_series, label_axes, new_figure
-
-    figure, panels = new_figure(columns=2, panel=(5.0, 4.0))
-    for ax, (name, (title, _)) in zip(panels, _PANELS.items(), strict=True):
-        for policy, label in _CURVES.items():
-            rows = table[(table["environment"] == name) & (table["policy"] == policy)]
-            draw_series(ax, rows["horizon"], rows["mean_regret"], rows["standard_error"], label)
-        label_axes(ax, "Horizon T", "Mean regret")
-        ax.set(title=f"{title}, 20 actions", ylim=(0, None))
-    add_legend(figure, panels[0].get_lines(), loc="outside lower center", ncols=3)
-    return figure

@@ -18,11 +18,13 @@ def reproduce(
     """Reproduce the paper's Figure 2, as figure2.png and figure2.csv."""
     picture, table = writable_files(out, "figure2.png", "figure2.csv")
     use_compilation_cache()
-    from .._paper import draw_figure2, figure2_table
-    from ..plots._style import save_figure
+    from .._paper import figure2_table
 
     with progress_bar("Figure 2") as progress:
         frame = figure2_table(runs=runs, seed=seed, progress=progress)
     write_csv(frame, table)
+    from ..plots._figure2 import draw_figure2
+    from ..plots._style import save_figure
+
     save_figure(draw_figure2(frame), picture)
     print(f"Wrote {picture} and {table}")

@@ -1,0 +1,27 @@
+import pandas as pd
+import pytest
+
+from jaxcb._core.files import atomic_write, protect_cell, restore_cell, write_csv
+
+
+@pytest.mark.parametrize(
+    "text", ["=1+1", "+1", "-x", "@a", " =1", "'=1", "''-", "'plain", "a=b", ""]
+)
+def test_protected_text_is_no_formula_and_comes_back(text):
+    assert not protect_cell(text).lstrip().startswith(("=", "+", "-", "@"))
+    assert restore_cell(protect_cell(text)) == text
+
+
+def test_a_csv_protects_text_and_leaves_numbers(tmp_path):
+    write_csv(pd.DataFrame({"=name": ["=1+1"], "value": [-1.5]}), tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text() == "'=name,value\n'=1+1,-1.5\n"
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "kept"
+    path.write_text("old")
+    with pytest.raises(ValueError, match="No space"), atomic_write(path) as file:
+        file.write(b"new")
+        raise OSError(28, "No space left on device")
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]

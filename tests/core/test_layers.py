@@ -1,0 +1,63 @@
+"""The package's layers, and what importing it costs."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import jaxcb
+
+PACKAGE = Path(jaxcb.__file__).parent
+LAYERS = [
+    {"_core"},
+    {"_blocks", "_lanes", "_logs", "causal"},
+    {"environments", "policies"},
+    {"_engine", "_tables"},
+    {"_live", "adversary", "bounds", "diagnosis", "testing"},
+    {"_paper", "plots", "sweeps"},
+    {"cli", "__main__", "__init__"},
+]
+LEVEL = {name: level for level, layer in enumerate(LAYERS) for name in layer}
+
+
+def imports():
+    """Each import statement, as (the importing part of the package, the module's full name)."""
+    for path in PACKAGE.rglob("*.py"):
+        parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((parts[1], alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = list(parts[: -node.level]) if node.level else []
+                base += node.module.split(".") if node.module else []
+                yield from ((parts[1], [*base, alias.name]) for alias in node.names)
+
+
+def test_no_layer_imports_from_a_later_one():
+    edges = {(part, module[1]) for part, module in imports() if module[0] == "jaxcb"}
+    assert len(edges) > 20
+    assert {edge for edge in edges if LEVEL[edge[1]] > LEVEL[edge[0]]} == set()
+    assert not edges & {("policies", "environments"), ("environments", "policies")}
+
+
+def test_optax_and_matplotlib_each_have_one_user():
+    def users(library):
+        return {part for part, module in imports() if module[0] == library}
+
+    assert users("optax") == {"adversary"}
+    assert users("matplotlib") == {"plots"}
+
+
+def test_importing_is_light_and_changes_nothing():
+    script = """
+import sys
+import jaxcb, jaxcb.cli
+assert not {"jax", "numpy"} & set(sys.modules)
+import jax
+settings = dict(jax.config.values)
+jaxcb.simulate, jaxcb.make_policy("hac-ucb"), jaxcb.make_environment("paper-worst-case")
+assert not {"matplotlib", "optax", "pandas", "networkx"} & set(sys.modules)
+assert all(jax.config.values[name] == value for name, value in settings.items())
+assert not jax._src.xla_bridge.backends_are_initialized()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

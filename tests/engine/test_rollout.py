@@ -1,0 +1,57 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxcb
+from jaxcb.policies import UCB
+
+ENV = jaxcb.make_environment("random-non-benign", actions=9, contexts=3)
+OPTIONS = {"horizon": 600, "seed": 2, "shuffle_actions": True}
+
+
+@pytest.fixture(scope="module")
+def batch():
+    return jaxcb.simulate(UCB(delta=0.1), ENV, runs=4, curve_points=6, trajectories=True, **OPTIONS)
+
+
+def test_it_works_inside_jit_and_vmap(batch):
+    def regret(delta, means, horizon, seed, run):
+        env = jaxcb.TabularEnvironment(ENV.marginals, means)
+        options = OPTIONS | {"horizon": horizon, "seed": seed}
+        return jaxcb.rollout(UCB(delta=delta), env, run=run, **options).regret
+
+    batched = jax.jit(jax.vmap(regret, (None, None, None, None, 0)))
+    np.testing.assert_allclose(batched(0.1, ENV.means, 600, 2, jnp.arange(4)), batch.regret, 1e-5)
+
+
+def test_it_continues_inside_scan(batch):
+    def onward(so_far, _):
+        run = jaxcb.rollout(UCB(delta=0.1), ENV, rounds=100, resume=so_far, **OPTIONS)
+        return run, run.regret
+
+    start = jaxcb.rollout(UCB(delta=0.1), ENV, rounds=0, **OPTIONS)
+    end, curve = jax.lax.scan(onward, start, length=7)
+    assert end.rounds == 600
+    np.testing.assert_array_equal(curve, [*batch.curve[0], batch.regret[0]])
+
+
+def test_a_trajectory_can_be_taken_for_part_of_a_run(batch):
+    first = jaxcb.rollout(UCB(delta=0.1), ENV, run=3, rounds=250, **OPTIONS)
+    rest = jaxcb.rollout(UCB(delta=0.1), ENV, run=3, resume=first, trajectory=True, **OPTIONS)
+    np.testing.assert_array_equal(rest.trajectory.actions, batch.trajectories.actions[3, 250:])
+    with pytest.raises(ValueError, match="600 of a horizon of 600"):
+        jaxcb.rollout(UCB(delta=0.1), ENV, resume=rest, rounds=1, **OPTIONS)
+
+
+@pytest.mark.parametrize("play", [jaxcb.rollout, jaxcb.simulate])
+def test_a_gradient_is_refused_and_names_the_smoothed_regret(play):
+    with pytest.raises(ValueError, match="smoothed_regret"):
+        jax.grad(lambda delta: play(UCB(delta=delta), ENV, horizon=5).regret)(0.1)
+    with pytest.raises(ValueError, match="smoothed_regret"):
+        jax.grad(lambda env: play(UCB(), env, horizon=5).regret)(ENV)
+
+
+def test_a_batch_is_refused():
+    with pytest.raises(ValueError, match="one policy and one instance"):
+        jaxcb.rollout(UCB(delta=[0.1, 0.2]), ENV, horizon=5)

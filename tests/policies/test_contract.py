@@ -1,0 +1,116 @@
+"""One suite over every built-in policy, and the checker itself."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxcb
+from jaxcb._engine import block
+from jaxcb._engine.plan import make_plan
+from jaxcb.policies._naming import built_in_policies
+from jaxcb.testing import check_policy
+from tests import users
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxcb.GuaranteeWarning")
+
+PAPER = ["ucb", "c-ucb", "c-ucb-2", "hac-ucb", "corral"]
+NAMES = [*built_in_policies(), "hac-ucb:trust_marginals=true", "corral:as_released=true"]
+
+
+def environment_for(name):
+    if name.startswith("parallel"):
+        return jaxcb.make_environment("parallel", causes=3)
+    return jaxcb.make_environment("random-non-benign", actions=5, contexts=3)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_built_ins_keep_the_contract(name):
+    check_policy(name, environment_for(name))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_built_ins_lower_for_cuda_with_nothing_meant_for_a_cpu(name):
+    plan = make_plan(name, environment_for(name), horizon=100, runs=128, block_size=128)
+    problem = jax.tree.map(lambda leaf: leaf[0], plan.problem_in(plan.layout.lanes(0)))
+    leaves, structure = jax.tree.flatten(problem)
+
+    def play(leaves, stops):
+        setup = block.set_up(jax.tree.unflatten(structure, leaves), shuffles=True)
+        state, readings = block.advance(setup, block.start(setup, False), stops[0], stops, False)
+        return jax.tree.leaves((readings, block.report(setup, state)))
+
+    exported = jax.export.export(jax.jit(play), platforms=["cuda"])(leaves, np.int32([0, 100]))
+    module = exported.mlir_module()
+    assert "stablehlo.while" in module
+    assert not any(word in module for word in ("xla_cpu", "inlineable", "lapack", "callback"))
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_one_action_one_context_and_one_round_work(name):
+    single = jaxcb.TabularEnvironment([[1.0]], [[0.3]])
+    for horizon in (1, 2, 30):
+        result = jaxcb.simulate(name, single, horizon=horizon)
+        assert result.regret.tolist() == [0]
+        assert result.action_counts.tolist() == [[horizon]]
+    flat = jaxcb.TabularEnvironment([[1.0], [1.0]], [[0.25], [0.75]])
+    assert jaxcb.simulate(name, flat, horizon=1).regret.tolist() == [0.5]
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_unbounded_rewards_need_a_scale(name):
+    env = jaxcb.make_environment("paper-worst-case", rewards="gaussian:std=0.5")
+    with pytest.raises(ValueError, match="cannot run" if name == "corral" else f"{name}:scale=1"):
+        jaxcb.simulate(name, env, horizon=10)
+
+
+def test_with_a_scale_ucb_learns_gaussian_rewards():
+    env = jaxcb.TabularEnvironment([[1.0], [1.0]], [[-7.0], [-3.0]], "gaussian:std=2")
+    assert jaxcb.simulate("ucb:scale=4", env, horizon=2000, runs=8).action_counts[:, 0].max() < 25
+
+
+def test_c_ucb_2_refuses_a_context_that_only_some_actions_reach():
+    env = jaxcb.TabularEnvironment([[0.5, 0.5], [1, 0]], np.zeros((2, 2)))
+    with pytest.raises(ValueError, match="action 1 cannot reach context 1"):
+        jaxcb.simulate("c-ucb-2", env, horizon=10)
+
+
+@pytest.mark.parametrize("policy", [users.Optimist(), users.Awkward()])
+def test_users_policies_pass(policy):
+    check_policy(policy)
+
+
+class NeedsThePlainHorizon(users.Optimist):
+    def init(self, task):
+        return jnp.zeros(int(task.horizon)), 0
+
+
+class GrowsItsState(users.Optimist):
+    def update(self, state, task, choice, outcome):
+        return (*state, outcome.reward)
+
+
+class OutOfRange(users.Optimist):
+    def act(self, state, task, t, key):
+        return jaxcb.Choice(t)
+
+
+class Impure(users.Optimist):
+    def index(self, state, task, t, key, calls=itertools.count()):  # noqa: B008
+        return jnp.arange(5) == next(calls) % 5
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (NeedsThePlainHorizon(), "traced"),
+        (GrowsItsState(), "form of the state"),
+        (OutOfRange(), "round 6 "),
+        (Impure(), "same"),
+    ],
+)
+def test_the_checker_catches_a_broken_policy(policy, message):
+    with pytest.raises(AssertionError, match=message):
+        check_policy(policy)
