@@ -33,7 +33,10 @@ def evolve(judge: Judge, budget: Budget, rng: np.random.Generator) -> Iterator[S
         overshoot = np.maximum(np.abs(points) - LARGEST_COORDINATE, 0).mean(1)
         losses = overshoot * scores.std() - scores
         strategy.tell(list(zip(points, losses.tolist(), strict=True)))
-        yield Stage(generation, points, scores)
+        # A few runs rank poorly, so the average of the better half may well beat every member.
+        ranked = points[np.argsort(losses)]
+        centre = ranked[: len(ranked) // 2].mean(0)
+        yield Stage(generation, points, scores, np.vstack([centre, ranked[: len(ranked) // 4]]))
 
 
 def sample(judge: Judge, budget: Budget, rng: np.random.Generator) -> Iterator[Stage]:

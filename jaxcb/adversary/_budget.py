@@ -32,6 +32,11 @@ class Budget:
         by_clock = 0.0 if self.seconds is None else self.elapsed / self.seconds
         return min(1.0, max(by_count, by_clock))
 
+    def remainder(self) -> "Budget":
+        """The same limits, with the seconds that are left counted from now."""
+        seconds = None if self.seconds is None else max(self.seconds - self.elapsed, 1e-9)
+        return dataclasses.replace(self, seconds=seconds, started=time.perf_counter())
+
 
 class Stage(NamedTuple):
     """Where a search stands.
@@ -39,11 +44,13 @@ class Stage(NamedTuple):
     Attributes:
         points: `[N, size]`, the current candidates.
         scores: `[N]`, their exact scores, if they were measured at this stage.
+        favourites: Points that deserve a place in the final whatever they have scored.
         smoothed: The best smoothed objective, or NaN if the method has none.
     """
 
     iterations: int
     points: np.ndarray
     scores: np.ndarray | None
+    favourites: np.ndarray | None = None
     smoothed: float = np.nan
     temperature: float = np.nan

@@ -83,14 +83,19 @@ class Climber:
                 if done == 0:
                     # The simulator compiles while the gradient does.
                     yield Stage(0, points, judge.score(points, budget.trial_runs))
-                waves, done = list(moved), done + count
+                waves = list(moved)
+                if done == 0:
+                    # Compiling must not use up the high temperatures.
+                    budget = budget.remainder()
+                done += count
                 points = np.concatenate([wave.points for wave in waves])
                 points = points.reshape(-1, points.shape[-1])[: budget.candidates]
                 values = np.concatenate([wave.values for wave in waves]).ravel()[: len(points)]
                 scores = None
                 if (due := math.floor(budget.spent(done) * _SCORINGS)) > scorings:
                     scores, scorings = judge.score(points, budget.trial_runs), due
-                yield Stage(done, points, scores, float(np.fmax.reduce(values)), temperature)
+                unscored, smoothed = points if scores is None else None, np.fmax.reduce(values)
+                yield Stage(done, points, scores, unscored, float(smoothed), temperature)
 
     def objective(self, point: np.ndarray) -> float:
         """The smoothed objective at the usual temperature, averaged over new noise.

@@ -52,14 +52,14 @@ class Judge:
     def has_entries(self) -> bool:
         return bool(self._entries)
 
-    def winner(self, runs: int, latest: np.ndarray | None) -> np.ndarray:
-        """The best of the entries and `latest`. Each heat keeps a quarter, and doubles the runs.
+    def winner(self, runs: int, favourites: np.ndarray | None) -> np.ndarray:
+        """The best entry or favourite. Each heat keeps a quarter, and doubles the runs.
 
         An entry's first score is forgotten, since it was kept partly for its luck.
         """
         points = np.array([point for _, point in self._entries])
-        if latest is not None:
-            points = np.unique(np.concatenate([points, latest]), axis=0)
+        if favourites is not None:
+            points = np.unique(np.concatenate([points, favourites]), axis=0)
         totals = np.zeros(len(points))
         while len(points) > 1:
             totals = totals + runs * self.score(points, runs)

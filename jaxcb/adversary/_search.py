@@ -18,8 +18,9 @@ from ._judge import Judge, without_guarantee_warnings
 from ._probe import obstacle, require_smooth
 from ._space import Space
 
-# Iterations, candidates and trial runs.
-_DEFAULTS = {"gradient": (400, 16, 64), "evolution": (300, 32, 4), "random": (300, 32, 4)}
+# Iterations and trial runs.
+_DEFAULTS = {"gradient": (400, 64), "evolution": (200, 4), "random": (200, 4)}
+_POPULATION = 32
 _HEAT_RUNS = 64
 _PROGRESS_TOTAL = 1000
 _HISTORY = "iteration seconds exact_runs best_trial median_trial best_smoothed temperature"
@@ -56,10 +57,11 @@ def search(
         method: `"gradient"` climbs `smoothed_regret`. `"evolution"` runs separable CMA-ES on the
             exact simulator, and `"random"` is the control. `"auto"` is the gradient if the policy
             and the baseline can be smoothed, and otherwise evolution.
-        iterations: Gradient steps (by default 400), or generations or random batches (300).
+        iterations: Gradient steps (by default 400), or generations or random batches (200).
         seconds: End the iterations after this long, compilation included. The pick and the fresh
             runs follow. Given alone, it lifts the default limit on iterations.
-        candidates: Restarts of the gradient (by default 16), or the size of a generation (32).
+        candidates: Restarts of the gradient (by default 64, or 32 or 16 in larger spaces), or
+            the size of a generation (32).
         trial_runs: Exact runs that score a candidate: by default 64 for the gradient, which
             scores nine times in all, and otherwise 4.
         runs: Fresh runs that measure the winner.
@@ -97,11 +99,11 @@ def search(
     rows: list[tuple[Any, ...]] = []
     stage = None
 
-    def conclude(latest: np.ndarray | None) -> Found:
+    def conclude(favourites: np.ndarray | None) -> Found:
         import pandas as pd
 
-        heat_runs = max(budget.trial_runs, min(_HEAT_RUNS, 16 * budget.trial_runs, runs))
-        point = judge.winner(heat_runs, latest)
+        heat_runs = max(budget.trial_runs, min(_HEAT_RUNS, 8 * budget.trial_runs))
+        point = judge.winner(heat_runs, favourites)
         env = space._environment(point)
         result, baseline_result = judge.fresh(env, runs)
         return Found(
@@ -126,11 +128,11 @@ def search(
                 progress(int(spent * _PROGRESS_TOTAL), _PROGRESS_TOTAL)
             if spent >= 1:
                 break
-        return conclude(None if stage is None else stage.points)
+        return conclude(None if stage is None else stage.favourites)
     except KeyboardInterrupt:
         if stage is None or not judge.has_entries:
             raise
-    raise SearchInterrupted(conclude(stage.points))
+    raise SearchInterrupted(conclude(stage.favourites))
 
 
 def _checked_plan(policy: Policy, space: Space, horizon: int, runs: int, seed: Any) -> Plan:
@@ -166,7 +168,7 @@ def _choose_method(method: str, plans: list[Plan], optimizer: Any) -> str:
 def _budget(
     method: str, space: Space, iterations: Any, seconds: Any, candidates: Any, trial_runs: Any
 ) -> Budget:
-    usual_iterations, usual_candidates, usual_runs = _DEFAULTS[method]
+    usual_iterations, usual_runs = _DEFAULTS[method]
     if seconds is not None:
         seconds = checks.one_number("seconds", seconds, 0.001)
     if iterations is not None:
@@ -174,7 +176,8 @@ def _budget(
     elif seconds is None:
         iterations = usual_iterations
     least = LEAST_POPULATION if method == "evolution" else 1
-    candidates = usual_candidates if candidates is None else candidates
+    if candidates is None:
+        candidates = _usual_restarts(space) if method == "gradient" else _POPULATION
     candidates = checks.whole_number("candidates", candidates, least=least)
     # The gradient keeps every step's tables for the way back.
     copies = 16 * STEPS if method == "gradient" else 16
@@ -185,3 +188,9 @@ def _budget(
     )
     trial_runs = checks.whole_number("trial_runs", usual_runs if trial_runs is None else trial_runs)
     return Budget(iterations, seconds, candidates, trial_runs)
+
+
+def _usual_restarts(space: Space) -> int:
+    """A small space has many local optima for its size, and its restarts are cheap."""
+    cells = space.actions * space.contexts
+    return 64 if cells <= 32 else 32 if cells <= 128 else 16

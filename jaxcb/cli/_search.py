@@ -1,0 +1,161 @@
+"""`jaxcb search`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._core.errors import InputError
+from .._core.files import writable_files, write_csv
+from ._arguments import environment_from
+from ._cache import use_compilation_cache
+from ._terminal import print_table, printable, progress_bar
+
+_USUAL_ACTIONS, _USUAL_CONTEXTS = 10, 3
+_FILES = ("environment.json", "search.csv", "history.csv", "search.png")
+_INTERRUPTED = 130
+
+
+def search(
+    policy: Annotated[
+        str, typer.Argument(help="The policy to defeat: name:key=value,... or module:Class.")
+    ],
+    horizon: Annotated[int, typer.Option(help="Rounds per run.")] = 2000,
+    actions: Annotated[
+        int | None, typer.Option(help=f"The number of actions. [default: {_USUAL_ACTIONS}]")
+    ] = None,
+    contexts: Annotated[
+        int | None, typer.Option(help=f"The number of contexts. [default: {_USUAL_CONTEXTS}]")
+    ] = None,
+    max_benign_gap: Annotated[
+        float | None, typer.Option(help="The largest benign gap; 0 for benign environments only.")
+    ] = None,
+    marginals: Annotated[
+        str | None,
+        typer.Option(help="Hold the marginals at an environment's, or at a JSON table of rows."),
+    ] = None,
+    min_probability: Annotated[float, typer.Option(help="A floor on the marginals.")] = 0.0,
+    mean_range: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="LOW HIGH", help="The range of the means."),
+    ] = None,
+    near: Annotated[
+        str | None, typer.Option(help="Stay near this environment: a name or a JSON file.")
+    ] = None,
+    radius: Annotated[
+        float | None, typer.Option(help="How far each marginal and mean may be from --near's.")
+    ] = None,
+    max_marginal_error: Annotated[
+        float, typer.Option(help="Also search the told marginals, up to this far off in L1.")
+    ] = 0.0,
+    rewards: Annotated[
+        str | None, typer.Option(help="The reward law, such as beta:concentration=4.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="Maximise the regret minus this policy's.")
+    ] = None,
+    method: Annotated[str, typer.Option(help="auto, gradient, evolution or random.")] = "auto",
+    iterations: Annotated[
+        int | None, typer.Option(help="Gradient steps, or generations. [default: 400, or 200]")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(help="End the iterations after this long.")
+    ] = None,
+    candidates: Annotated[
+        int | None, typer.Option(help="Restarts, or the size of a generation.")
+    ] = None,
+    trial_runs: Annotated[
+        int | None, typer.Option(help="Exact runs that score a candidate.")
+    ] = None,
+    runs: Annotated[int, typer.Option(help="Fresh runs that measure the winner.")] = 1000,
+    seed: Annotated[int, typer.Option(help="The random seed.")] = 0,
+    out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("results"),
+) -> None:
+    """Find a policy's worst environment, and explain it.
+
+    Writes environment.json, search.csv, history.csv and search.png. Ctrl-C ends the search early
+    and keeps the best so far.
+    """
+    use_compilation_cache()
+    from .. import adversary
+
+    if marginals is None and near is None:
+        actions = _USUAL_ACTIONS if actions is None else actions
+        contexts = _USUAL_CONTEXTS if contexts is None else contexts
+    space = adversary.Space(
+        actions,
+        contexts,
+        marginals=None if marginals is None else _marginals_from(marginals, horizon),
+        min_probability=min_probability,
+        mean_range=mean_range,
+        max_benign_gap=max_benign_gap,
+        near=None if near is None else environment_from(near, horizon),
+        radius=radius,
+        max_marginal_error=max_marginal_error,
+        rewards=rewards,
+    )
+    paths = writable_files(out, *_FILES)
+    try:
+        with progress_bar(policy) as progress:
+            found = adversary.search(
+                policy,
+                space,
+                horizon=horizon,
+                seed=seed,
+                baseline=baseline,
+                method=method,
+                iterations=iterations,
+                seconds=seconds,
+                candidates=candidates,
+                trial_runs=trial_runs,
+                runs=runs,
+                progress=progress,
+            )
+    except adversary.SearchInterrupted as interruption:
+        print("Interrupted: keeping the best environment so far.", file=sys.stderr)
+        _report(interruption.found, *paths)
+        raise typer.Exit(_INTERRUPTED) from None
+    _report(found, *paths)
+
+
+def _marginals_from(text: str, horizon: int) -> Any:
+    from .._core import checks
+    from .._core.documents import read_json
+
+    if Path(text).is_file() and not isinstance(table := read_json(text), dict):
+        try:
+            return checks.marginals("marginals", table)
+        except InputError as error:
+            raise InputError(f"{text}: {error}") from None
+    return environment_from(text, horizon).marginals
+
+
+def _report(found: Any, environment: Path, summary: Path, history: Path, picture: Path) -> None:
+    from .._tables import comparison_table
+    from ..environments._files import save_environment
+    from ..environments._tabular import benign_gap
+    from ..plots._search import plot_search
+    from ..plots._style import save_figure
+
+    save_environment(found.environment, environment)
+    write_csv(found.history, history)
+    results = [each for each in (found.result, found.baseline_result) if each is not None]
+    write_csv(comparison_table(environment.name, results), summary)
+
+    rows = [(each.policies.item(), each.mean, each.standard_error) for each in results]
+    if found.excess is not None:
+        rows.append(("difference", *found.excess))
+    print_table(
+        ["policy", "mean regret", "standard error", "per round"],
+        [(name, float(m), float(e), float(m) / found.result.horizon) for name, m, e in rows],
+    )
+    print(
+        f"From {len(found.result.runs):,} fresh runs with actions shuffled, after "
+        f"{found.iterations:,} iterations of {found.method} search. "
+        f"Benign gap: {benign_gap(found.environment):.3g}."
+    )
+    if found.smoothed_objective is not None:
+        print(f"Smoothed objective (not a measurement): {found.smoothed_objective:.4g}")
+    save_figure(plot_search(found), picture)
+    print(printable(f"Wrote {environment}, {summary}, {history} and {picture}"))
