@@ -70,7 +70,7 @@ def plot_sweep(
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     figure, places = new_figure(columns, math.ceil(len(panels) / columns), _PANEL_INCHES)
     labels = list(dict.fromkeys(table["_series"]))
-    lines = {}
+    lines: dict[str, Any] = {}
     for ax, (title, rows) in zip(places, panels, strict=False):
         lines |= _draw_panel(ax, rows, x, labels)
         ax.set_title(_wrapped(str(title)), parse_math=False, usetex=False, fontsize="medium")

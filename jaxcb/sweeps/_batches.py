@@ -193,7 +193,7 @@ def _footprint(plan: Plan) -> Footprint:
     instances = math.prod(plan.instances.shape)
     tables = sum(np.size(leaf) for leaf in plan.instances.leaves) // instances
     return Footprint(
-        playing=plan.block_bytes // plan.layout.width,
+        playing=plan.block_bytes // (plan.layout.slots * plan.layout.width),
         result=plan.result_bytes // math.prod(plan.shape),
         stored=(len(plan.checkpoints) + 3) * plan.problem.gaps.itemsize,
         instance=8 * _COPIES_OF_TABLES * tables,

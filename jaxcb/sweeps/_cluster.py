@@ -35,7 +35,8 @@ class _Reply(NamedTuple):
 
 def play_turn(packed: bytes, saved: dict[int, bytes], turn: float) -> _Reply:
     """What a worker runs."""
-    began, checkpoints, done = time.monotonic(), {}, [0]
+    began, done = time.monotonic(), [0]
+    checkpoints: dict[int, bytes] = {}
 
     def count(rounds: int, _: int) -> None:
         done[0] = rounds

@@ -5,7 +5,7 @@ import functools
 import inspect
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -173,7 +173,7 @@ def _given_environment(entry: Entry, folder: Path) -> Point:
     paths, leaves = zip(*jax.tree.leaves_with_path(bare) or [((), 0)], strict=True)
     law = getattr(getattr(env, "rewards", None), "name", "")
     content = [law, source_digest(code_in(env)), *statics, *map(jax.tree_util.keystr, paths)]
-    shape = np.shape(getattr(env, "marginals", None))[:-2]
+    shape = np.shape(getattr(env, "marginals", ()))[:-2]
     if any(np.min(end) != np.max(end) for end in getattr(env, "reward_range", ())):
         raise InputError("the instances of an environment in a sweep must share one reward_range")
     name = table.label or key
@@ -214,7 +214,7 @@ def _text(value: Any) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", names.spell_value(plain(value)))
 
 
-def recipe(point: Point, horizon: int, instances: range) -> functools.partial[Environment]:
+def recipe(point: Point, horizon: int, instances: range) -> Callable[[], Environment]:
     """A function that gives these instances, and that is small to send to a worker."""
     if point.value is not None:
         return functools.partial(_itself, _slice(without_labels(point.value), instances))
@@ -237,6 +237,6 @@ def _itself(env: Environment) -> Environment:
 
 
 def _slice(env: Any, instances: range) -> Environment:
-    shape = np.shape(getattr(env, "marginals", None))[:-2]
+    shape = np.shape(getattr(env, "marginals", ()))[:-2]
     place = np.unravel_index(instances, shape) if shape else ()
     return jax.tree.map(lambda leaf: leaf[place] if shape and np.ndim(leaf) else leaf, env)

@@ -140,7 +140,7 @@ def open_folder(out: PathLike, manifest: dict[str, Any], shard: Shard | None) ->
         store = Store(path, verify=shard is None)
         with _manifest_lock(path):
             old = agreeing_manifest(path, manifest, store)
-            new = manifest | {"played_on": old["played_on"] if old else []}
+            new: dict[str, Any] = manifest | {"played_on": old["played_on"] if old else []}
             if old is None or any(old.get(key) != new[key] for key in ("spec", "cells")):
                 write_manifest(path, new)
             _remove_partial_files(path, MANIFEST)

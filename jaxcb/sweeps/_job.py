@@ -46,7 +46,7 @@ class Job:
         envs: list[Any] = [without_labels(build()) for build, _ in self.environments]
         errors = [error for _, error in self.environments]
         env = envs[0] if len(envs) == 1 else _joined(envs)
-        shape = np.shape(getattr(env, "marginals", None))
+        shape = np.shape(getattr(env, "marginals", ()))
         told = None
         if any(error is not None for error in errors):
             each = [self._told(*pair, instances) for pair in zip(envs, errors, strict=True)]

@@ -16,7 +16,8 @@ MANIFEST = "manifest.json"
 _FORMAT, _VERSION = "jaxcb-sweep", 1
 _FIXED = {"seed": int, "curve_points": int, "generator": str, "precision": str}
 _PARTS = _FIXED | {"played_on": list, "axes": dict, "action_labels": dict, "cells": list}
-_CELL_PARTS = {"id": str, "environment": str, "policy": str, "axes": dict, "made_from": dict}
+_CELL_PARTS: dict[str, type] = {"axes": dict, "made_from": dict}
+_CELL_PARTS |= dict.fromkeys(("id", "environment", "policy"), str)
 _CELL_PARTS |= dict.fromkeys(("horizon", "instances", "runs"), int)
 _CHANGES = {
     "environment_digest": "the environment {environment} has changed",
@@ -129,7 +130,9 @@ def _loss(before: dict[str, Any], cells: list[dict[str, Any]]) -> str:
     for cell in cells:
         changed = [key for key, value in cell["made_from"].items() if made_from.get(key) != value]
         if cell["horizon"] == before["horizon"] and changed and set(changed) <= set(_CHANGES):
-            return f"{_CHANGES[changed[0]].format_map(before)} since its runs were played"
+            return (
+                f"{_CHANGES[changed[0]].format_map(cell['made_from'])} since its runs were played"
+            )
     return f"it has runs of {_title(before)}, which the spec leaves out"
 
 

@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from .._blocks.cells import count_one
 from .._core.contracts import Outcome, Policy, Task
 from .._core.pytree import unchecked_replace
 
@@ -12,6 +14,12 @@ from .._core.pytree import unchecked_replace
 class _Choice(NamedTuple):
     action: Any
     shown: Any
+
+
+class _State(NamedTuple):
+    shown: Any
+    # A tie for the action played most must also go by the order shown.
+    counts: Array
 
 
 class Reversed(Policy):
@@ -25,27 +33,28 @@ class Reversed(Policy):
     def reorder_actions(self, order: Array) -> Self:
         return unchecked_replace(self, policy=self.policy.reorder_actions(order))
 
-    def init(self, task: Task) -> Any:
+    def init(self, task: Task) -> _State:
         policy, shown = self._shown(task)
-        return policy.init(shown)
+        return _State(policy.init(shown), jnp.zeros(task.actions, jnp.int32))
 
-    def act(self, state: Any, task: Task, t: Any, key: Array) -> _Choice:
+    def act(self, state: _State, task: Task, t: Any, key: Array) -> _Choice:
         policy, shown = self._shown(task)
-        choice = policy.act(state, shown, t, key)
+        choice = policy.act(state.shown, shown, t, key)
         return _Choice(task.actions - 1 - choice.action, choice)
 
-    def update(self, state: Any, task: Task, choice: _Choice, outcome: Outcome) -> Any:
+    def update(self, state: _State, task: Task, choice: _Choice, outcome: Outcome) -> _State:
         policy, shown = self._shown(task)
-        return policy.update(state, shown, choice.shown, outcome)
+        counts = count_one(state.counts, task.actions - 1 - choice.action)
+        return _State(policy.update(state.shown, shown, choice.shown, outcome), counts)
 
-    def diagnostics(self, state: Any, task: Task) -> dict[str, Array]:
+    def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         policy, shown = self._shown(task)
-        return policy.diagnostics(state, shown)
+        return policy.diagnostics(state.shown, shown)
 
-    def recommend(self, state: Any, task: Task) -> Array | None:
+    def recommend(self, state: _State, task: Task) -> Array:
         policy, shown = self._shown(task)
-        action = policy.recommend(state, shown)
-        return None if action is None else task.actions - 1 - action
+        action = policy.recommend(state.shown, shown)
+        return task.actions - 1 - (jnp.argmax(state.counts) if action is None else action)
 
     def _shown(self, task: Task) -> tuple[Any, Task]:
         order = np.arange(task.actions, dtype=np.int32)[::-1]

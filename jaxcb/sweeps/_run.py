@@ -15,6 +15,7 @@ from .._core import checks
 from .._core.errors import GuaranteeWarning, InputError
 from .._core.files import PathLike, write_csv
 from .._core.memory import readable_size, require_memory
+from .._engine.layout import Layout
 from ._batches import Batch, Batcher
 from ._cluster import ClusterCrew, connected
 from ._folder import SUMMARY, Unfinished, agreeing_manifest, open_folder
@@ -176,8 +177,9 @@ class _Sweep:
     def _playing_bytes(self, batch: Batch) -> int:
         width = self.sizes.width(batch)
         runs = min(batch.size, math.ceil(1.25 * self.sizes.most(batch, width)))
-        lanes = min(self.sizes.least(width), math.ceil(runs / width) * width)
-        blocks = 2 * lanes * self.batcher.footprint(batch).playing
+        playing = self.batcher.footprint(batch).playing
+        layout = Layout.of(1, runs, width, playing, self.batcher.devices)
+        blocks = 2 * min(layout.waves, self.sizes.threads) * layout.slots * width * playing
         return blocks + _COPIES_OF_A_PIECE * runs * self.sizes.bytes_per_run(batch)
 
     def left(self, store: Store | None, under_way: Sequence[Batch] = ()) -> list[Batch]:

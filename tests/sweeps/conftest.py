@@ -1,0 +1,20 @@
+import pytest
+
+from jaxcb._engine import waves
+from jaxcb.sweeps import _checkpoints, _schedule
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Cut every batch into the smallest pieces that fill a block."""
+    monkeypatch.setattr(_schedule, "workers", lambda devices: 1)
+    monkeypatch.setattr(_schedule, "_BYTES_PER_PIECE", 1)
+
+
+@pytest.fixture
+def eager_checkpoints(monkeypatch):
+    """Make calls of a few rounds, and save after each."""
+    monkeypatch.setattr(waves, "_FIRST_CALL_BYTES", 1)
+    monkeypatch.setattr(waves, "_SECONDS_PER_CALL", 1e-9)
+    monkeypatch.setattr(_checkpoints, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(_checkpoints, "_PATIENCE", 0)

@@ -1,0 +1,168 @@
+"""A sweep's numbers are those of `simulate`, however the cells are batched and cut."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxcb
+from jaxcb import sweeps
+
+from .support import (
+    ENVIRONMENT,
+    WIDTH,
+    finish,
+    play,
+    select,
+    simulate,
+    spec,
+    start,
+    summary_of,
+    write_spec,
+)
+
+FIGURE_2 = Path(__file__).parents[2] / "experiments" / "figure2.toml"
+LEADING = ["environment", "horizon", "policy", "mean_regret", "std_regret", "runs"]
+
+
+def test_every_table_agrees_with_simulate(tmp_path):
+    play(spec(horizons=[60, 4]), tmp_path)
+    results = sweeps.load(tmp_path)
+    summary = pd.read_csv(tmp_path / "summary.csv")
+    assert list(summary)[:6] == LEADING
+    assert summary[["horizon", "delta"]].to_numpy().tolist() == [
+        [60, 0.1],
+        [60, 0.01],
+        [4, 0.1],
+        [4, 0.01],
+    ]
+    pd.testing.assert_frame_equal(summary, results.summary(), rtol=1e-14)
+    for row in results.summary().itertuples():
+        direct = simulate(row.policy, jaxcb.make_environment(row.environment), horizon=row.horizon)
+        cell = {"policy": row.policy, "horizon": row.horizon}
+        assert (row.mean_regret, row.runs) == (direct.regret.mean(), 16)
+        assert row.std_regret == direct.regret.std(ddof=1)
+        assert row.simple_regret == direct.simple_regret.mean()
+        runs = select(results.runs(), **cell)
+        np.testing.assert_array_equal(runs["regret"], direct.regret)
+        np.testing.assert_array_equal(runs["recommended"], direct.recommended)
+        each = select(results.curves(per_run=True), **cell)
+        curves = each.pivot(index="run", columns="round", values="regret")
+        np.testing.assert_array_equal(curves, direct.curve)
+        np.testing.assert_array_equal(curves.columns, direct.rounds)
+        mean = select(results.curves(), **cell)
+        np.testing.assert_allclose(mean["mean_regret"], curves.mean(), rtol=1e-12)
+        np.testing.assert_allclose(mean["standard_error"], curves.sem(), atol=1e-12)
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_random_families_and_told_marginals(tmp_path, request, is_cut):
+    if is_cut:
+        request.getfixturevalue("small_pieces")
+    family = {"name": "random-non-benign", "actions": 4, "benign_gap": [0.1, 0.6], "instances": 3}
+    given = spec(environments=[family], policies=["c-ucb"], runs=8, marginal_error=[0, 0.5])
+    results, _ = play(given, tmp_path)
+    assert len(list(tmp_path.glob("pieces/*/*.npz"))) == (12 if is_cut else 1)
+    assert results.summary()["mean_regret"].nunique() == 4
+    for row in results.summary().itertuples():
+        env = jaxcb.make_environment(row.environment, instances=3)
+        told = jaxcb.perturb_marginals(env.marginals, row.marginal_error, seed=3)
+        direct = simulate("c-ucb", env, runs=8, told_marginals=told)
+        cell = {"benign_gap": row.benign_gap, "marginal_error": row.marginal_error}
+        runs = select(results.runs(), **cell).pivot(index="instance", columns="run")
+        np.testing.assert_array_equal(runs["regret"], direct.regret)
+        error = direct.regret.mean(1).std(ddof=1) / np.sqrt(3)
+        assert (row.runs, row.instances, row.standard_error) == (24, 3, pytest.approx(error))
+        assert select(results.curves(), **cell)["standard_error"].iloc[-1] == pytest.approx(error)
+
+
+def test_files_hold_batches_and_labels(tmp_path, small_pieces):
+    batch = jaxcb.make_environment("random-benign", actions=4, instances=[[5, 6], [7, 8]])
+    batch = batch.replace(action_labels=list("wxyz"))
+    jaxcb.save_environment(batch, tmp_path / "batch.json")
+    environments = [{"file": tmp_path / "batch.json", "label": "four"}]
+    results, _ = play(spec(environments=environments), tmp_path / "out")
+    runs, direct = select(results.runs(), delta=0.1), simulate(env=batch)
+    np.testing.assert_array_equal(runs["regret"], direct.regret.ravel())
+    assert list(runs["recommended"]) == ["wxyz"[each] for each in direct.recommended.ravel()]
+
+
+def test_environment_is_given_each_horizon(tmp_path):
+    benign = {"name": "paper-benign", "actions": 4, "horizons": [100, 200]}
+    results, _ = play(spec(environments=[benign]), tmp_path)
+    for horizon in (100, 200):
+        env = jaxcb.make_environment("paper-benign", actions=4, horizon=horizon)
+        runs = select(results.runs(), horizon=horizon, delta=0.1)
+        np.testing.assert_array_equal(runs["regret"], simulate(env=env, horizon=horizon).regret)
+
+
+def test_shuffles_batches_and_diagnostics(tmp_path):
+    policy = "hac-ucb:trust_marginals=true"
+    given = spec(policies=[{"name": policy, "batch_size": 5}], shuffle_actions=True, horizons=3000)
+    results, _ = play(given, tmp_path)
+    direct = simulate(policy, shuffle_actions=True, batch_size=5, horizon=3000)
+    np.testing.assert_array_equal(results.runs()["regret"], direct.regret)
+    switch_round = direct.diagnostics["switch_round"]
+    np.testing.assert_array_equal(results.runs()["switch_round"], switch_round)
+    assert results.summary()["share_switched"].item() == np.mean(switch_round > 0) > 0
+
+
+def test_reversed_order_is_the_reversed_table(tmp_path):
+    results, _ = play(spec(policies=["c-ucb"], action_order=["original", "reversed"]), tmp_path)
+    env = jaxcb.make_environment(ENVIRONMENT)
+    direct = simulate("c-ucb", env.replace(marginals=env.marginals[::-1], means=env.means[::-1]))
+    runs = select(results.runs(), action_order="reversed")
+    np.testing.assert_allclose(runs["regret"], direct.regret, rtol=1e-6)
+    np.testing.assert_array_equal(runs["recommended"], 3 - direct.recommended)
+    assert results.summary()["mean_regret"].nunique() == 2
+
+
+def test_cells_of_one_shape_share_a_compilation(tmp_path, count_compilations):
+    play(spec(), tmp_path / "first")
+    policies = [{"name": "ucb", "delta": [0.2, 0.3, 0.4]}]
+    environments = [ENVIRONMENT, {"name": "paper-benign", "actions": 4}]
+    with count_compilations() as compiled:
+        play(spec(policies=policies, environments=environments, horizons=[90, 120]), tmp_path / "b")
+    assert compiled == []
+    assert len(list(tmp_path.glob("b/pieces/*/*.npz"))) == 2
+
+
+def test_double_precision_reaches_the_threads(tmp_path):
+    with jax.enable_x64():
+        results, _ = play(spec(), tmp_path)
+        direct = simulate()
+    assert direct.curve.dtype == np.float64
+    np.testing.assert_array_equal(select(results.runs(), delta=0.1)["regret"], direct.regret)
+
+
+def test_several_devices_give_the_same_summary(tmp_path):
+    """The cache folder is a file here, so this also shows that the command can do without it."""
+    path = write_spec(tmp_path, runs=5 * WIDTH)
+    variables = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu", "XDG_CACHE_HOME": str(path)}
+    three = start(path, tmp_path / "three", **variables)
+    play(path, tmp_path / "one", devices=jax.devices("cpu")[:1])
+    finish(three)
+    assert summary_of(tmp_path / "three") == summary_of(tmp_path / "one")
+
+
+def test_figure_2_has_the_cells_of_reproduce():
+    size = sweeps.dry_run(FIGURE_2)
+    horizons = [*range(500, 3001, 250), *range(500, 5001, 500)]
+    assert (size.cells, size.rounds) == (6 * len(horizons), 6 * 300 * sum(horizons))
+
+
+def test_a_folder_of_format_1_still_opens():
+    folder = Path(__file__).parent / "format_1"
+    results = sweeps.load(folder)
+    stored = pd.read_csv(folder / "summary.csv")
+    assert list(results.summary()["policy"]) == ["=1+1", "ucb:delta=0.1", "ucb:delta=0.01"] * 2
+    for column in ("mean_regret", "std_regret", "runs", "standard_error", "delta"):
+        np.testing.assert_allclose(results.summary()[column], stored[column], rtol=1e-12)
+    cells = ["environment", "policy"]
+    for table, column in [(results.runs(), "regret"), (results.curves(), "mean_regret")]:
+        final = table[table.get("round", table["horizon"]) == 60]
+        means = final.groupby(cells, sort=False)[column].mean()
+        np.testing.assert_allclose(means, stored["mean_regret"], rtol=1e-12)
+    assert results.manifest["version"] == 1
