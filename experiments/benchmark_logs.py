@@ -1,12 +1,14 @@
 """Time reading a large log in each format, and the statistics of its diagnosis.
 
-python experiments/benchmark_logs.py [--rows 1000000] [--excel-rows 20000]
+python experiments/benchmark_logs.py [--rows 1000000] [--only Excel]
 """
 
 import argparse
 import functools
+import io
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,29 @@ def make_log(rows: int) -> pd.DataFrame:
     )
 
 
+def write_workbook(frame: pd.DataFrame, path: Path) -> None:
+    """Save rows as Excel does, text in a shared table. `to_excel` would take minutes."""
+    texts = sorted({text for name in frame.select_dtypes(exclude="number") for text in frame[name]})
+    template, columns = '<row r="{0}">', []
+    for place, (_, column) in enumerate(frame.items(), 1):
+        is_text = column.dtype.kind not in "if"
+        kind = ' t="s"' if is_text else ""
+        template += f'<c r="{chr(64 + place)}{{0}}"{kind}><v>{{{place}}}</v></c>'
+        columns.append((np.searchsorted(texts, column) if is_text else column).tolist())
+    rows = "".join(map(f"{template}</row>".format, range(2, len(frame) + 2), *columns))
+    shared = "".join(f"<si><t>{text}</t></si>" for text in texts)
+    frame.head(0).to_excel(empty := io.BytesIO(), index=False, engine="openpyxl")
+    with (
+        zipfile.ZipFile(empty) as old,
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(
+                name, old.read(name).decode().replace("</sheetData>", f"{rows}</sheetData>")
+            )
+        new.writestr("xl/sharedStrings.xml", f"<sst>{shared}</sst>")
+
+
 def timed(name: str, work: Callable[[], Any]) -> Any:
     start = time.perf_counter()
     result = work()
@@ -55,7 +80,7 @@ def timed(name: str, work: Callable[[], Any]) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--excel-rows", type=int, default=20_000)
+    parser.add_argument("--only", default="", help="Time only formats whose name has this text.")
     options = parser.parse_args()
     frame = make_log(options.rows)
     with tempfile.TemporaryDirectory() as name:
@@ -65,14 +90,19 @@ def main() -> None:
         european = text.translate(str.maketrans(",.", ";,"))
         (folder / "european.csv").write_text(european, encoding="utf-16")
         frame.to_parquet(folder / "log.parquet")
-        frame.head(options.excel_rows).to_excel(folder / "log.xlsx", index=False)
+        write_workbook(frame, folder / "log.xlsx")
+        write_workbook(frame[list(BINARY.values())], folder / "narrow.xlsx")
         sources = {
-            f"Excel, {options.excel_rows:,} rows": folder / "log.xlsx",
+            "Excel": folder / "log.xlsx",
             "CSV": folder / "plain.csv",
             "CSV, UTF-16, decimal commas": folder / "european.csv",
             "Parquet": folder / "log.parquet",
             "DataFrame": frame,
         }
+        if options.only in "Excel":
+            narrow = functools.partial(read_log, folder / "narrow.xlsx", **BINARY)
+            timed("binary: Excel, three columns only", narrow)
+        sources = {label: source for label, source in sources.items() if options.only in label}
         for kind, columns in (("binary", BINARY), ("continuous", CONTINUOUS)):
             for label, source in sources.items():
                 log = timed(f"{kind}: {label}", functools.partial(read_log, source, **columns))

@@ -80,11 +80,12 @@ def unpack(packed: dict[str, Any], template: Any) -> Any:
     if differing := sorted(packed.keys() ^ expected.keys()):
         raise InputError(f"the saved state and this policy's differ in {differing[0]}")
     return jax.tree.unflatten(
-        structure, [_unpack_leaf(path, *packed[path], leaf) for path, leaf in expected.items()]
+        structure, [_unpack_leaf(path, packed[path], leaf) for path, leaf in expected.items()]
     )
 
 
-def _unpack_leaf(path: str, dtype: str, shape: list[int], values: list[Any], like: Any) -> Any:
+def _unpack_leaf(path: str, saved: list[Any], like: Any) -> Any:
+    dtype, shape, values = saved
     if (dtype, shape) != (str(like.dtype), list(like.shape)):
         hint = "" if shape != list(like.shape) else ". Is JAX's x64 mode as it was?"
         raise InputError(
@@ -92,7 +93,7 @@ def _unpack_leaf(path: str, dtype: str, shape: list[int], values: list[Any], lik
             f"{like.dtype}{list(like.shape)}{hint}"
         )
     if _is_key(like):
-        words = np.array(values, np.uint32).reshape(*shape, -1)
+        words = jax.device_put(np.array(values, np.uint32).reshape(*shape, -1))
         return jax.random.wrap_key_data(words, impl=jax.random.key_impl(like))
     if None in values:
         raise InputError(f"state{path} has a gap where a number should be")

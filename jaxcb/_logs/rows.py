@@ -153,6 +153,8 @@ def collect_columns(
     """
     *above, header = itertools.islice(rows, header_place + 1)
     places = [find_column(name, header) for name in names]
+    while ragged and not header[-1].strip():  # A note beside the table can widen every row.
+        header.pop()
     if any("".join(row).strip() for row in above):
         notes.add(f"the header is row {header_place + 1}, and the text above it was skipped.")
     screen = _Screen(header, places, ragged, notes)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +45,7 @@ def diagnose(
     problem = resolve(source, keywords, horizon)
     paths = writable_files(out, "diagnosis.txt", "diagnosis.json", "diagnosis.png")
     with contextlib.ExitStack() as stack:
-        bars = []
+        bars: list[Callable[[int, int], None]] = []
 
         def progress(done: int, total: int) -> None:
             # Started late, so that bad input gets its message without a bar above it.

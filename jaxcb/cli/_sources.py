@@ -137,13 +137,16 @@ def _advice_as_flags() -> Iterator[None]:
     """Reword the library's `missing='drop'` as `--missing drop`."""
     names = "|".join(field.name for field in dataclasses.fields(Question))
     advice = re.compile(rf"(?<= )({names})=(?:'([\w.,]*)'|(?=[ .,]|$))")
+
+    def as_flag(match: re.Match[str]) -> str:
+        return f"--{match[1].replace('_', '-')} {match[2] or ''}".strip()
+
     try:
         yield
     except InputError as error:
-        message = advice.sub(
-            lambda m: f"--{m[1].replace('_', '-')} {m[2] or ''}".strip(), str(error)
-        )
-        raise InputError(message) from error
+        message = str(error).replace("reward_range=(low, high)", "--reward-range LOW,HIGH")
+        message = message.replace("reward=(column, value)", "--reward COLUMN=VALUE")
+        raise InputError(advice.sub(as_flag, message)) from error
 
 
 def _items(text: str) -> list[str]:

@@ -2,23 +2,21 @@
 
 import dataclasses
 import math
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._core.contracts import Policy, Task
-from .._core.errors import GuaranteeWarning
+from .._blocks.confidence import reward_scale
+from .._core.contracts import Task
 from .._core.stacks import stack
-from .._engine.plan import make_plan
 from .._engine.result import estimate
-from .._engine.simulate import execute
 from .._logs import Log, resample
 from ..environments._logged import from_log
 from ..environments._tabular import TabularEnvironment
 from ..policies._hac_ucb import HACUCB
+from ._simulator import Runs
 
 Interval = tuple[float, float]
 
@@ -27,7 +25,6 @@ QUANTILE = NormalDist().inv_cdf((1 + LEVEL) / 2)
 # One block of the engine, so that the replicates reuse the code compiled for the log itself.
 RUNS_PER_REPLICATE = 64
 _ENTRIES_PER_STACK = 2**22
-_ROUNDING = 1e-9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,80 +59,16 @@ class SwitchTest:
     Attributes:
         policy: The variant's name.
         slack: How far apart two intervals must be, as a share of the reward's scale.
+        threshold: The slack in units of reward, or None if the reward has no scale.
         can_fire: False if the slack is 1 or more, or if every round is a forced one.
         share_fired: The share of runs in which it fired, or None if it was not simulated.
     """
 
     policy: str
     slack: float
+    threshold: float | None
     can_fire: bool
     share_fired: float | None
-
-
-class Runs(NamedTuple):
-    """One policy's runs. The arrays are `[*instances, runs]`."""
-
-    regret: np.ndarray
-    ends_on_best: np.ndarray
-    switched: np.ndarray | None
-    notes: tuple[str, ...]
-
-
-@dataclasses.dataclass
-class Simulator:
-    """Plays every policy on the same draws, and counts the rounds of the whole diagnosis."""
-
-    horizon: int
-    seed: int
-    batch_size: int
-    total_runs: int
-    progress: Callable[[int, int], None] | None
-    _rounds_done: int = 0
-
-    def play(
-        self, policy: Policy, env: TabularEnvironment, runs: int, first: int = 0
-    ) -> Runs | str:
-        """The runs, or why there are none. A batch's instances are numbered from `first`."""
-        shape = env.marginals.shape[:-2]
-        instances = first + np.arange(math.prod(shape)).reshape(shape)
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", GuaranteeWarning)
-                plan = make_plan(
-                    policy,
-                    env,
-                    horizon=self.horizon,
-                    runs=runs,
-                    seed=self.seed,
-                    instances=instances,
-                    shuffle_actions=True,
-                    batch_size=self.batch_size,
-                    curve_points=1,
-                )
-            result = execute(plan, self._report)
-        except ValueError as error:
-            return str(error)
-        finally:
-            self._rounds_done += instances.size * runs * self.horizon
-            self._report(0, 0)
-        ends_on_best = np.take_along_axis(best_actions(env), result.recommended, -1)
-        notes = tuple(dict.fromkeys(str(each.message) for each in caught))
-        return Runs(result.regret, ends_on_best, result.diagnostics.get("switched"), notes)
-
-    def _report(self, done: int, _: int) -> None:
-        if self.progress is not None:
-            self.progress(self._rounds_done + done, self.total_runs * self.horizon)
-
-
-def rounding_of(env: TabularEnvironment) -> float:
-    """The largest difference between means that is put down to arithmetic."""
-    return _ROUNDING * float(np.abs(env.means[env.marginals > 0]).max())
-
-
-def best_actions(env: TabularEnvironment) -> np.ndarray:
-    """`[*instances, A]`, which actions have the greatest mean."""
-    means = env.action_means()
-    return means >= means.max(-1, keepdims=True) - rounding_of(env)
 
 
 def replicate_stacks(log: Log, count: int, seed: int) -> Iterator[tuple[int, TabularEnvironment]]:
@@ -152,22 +85,27 @@ def percentile_interval(values: Any) -> Interval:
     return float(low), float(high)
 
 
+def _wilson(share: float, count: int) -> Interval:
+    """Written out, since `scipy.stats` takes a second to import."""
+    pull = QUANTILE**2 / count
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
+    return low if share > 0 else 0.0, high if share < 1 else 1.0
+
+
 def cost_of(name: str, runs: Runs | str) -> Cost:
     """A cost whose intervals cover the noise of the runs: normal, and Wilson's."""
-    from scipy.stats import binomtest
-
     if isinstance(runs, str):
         return Cost(name, refusal=runs)
     mean, error = map(float, estimate(runs.regret))
-    chance = binomtest(int(runs.ends_on_best.sum()), runs.ends_on_best.size)
-    low, high = chance.proportion_ci(LEVEL, "wilson")
+    chance = float(runs.ends_on_best.mean())
     return Cost(
         name,
         regret=mean,
         standard_error=error,
         regret_interval=(max(mean - QUANTILE * error, 0.0), mean + QUANTILE * error),
-        chance_of_best=float(chance.statistic),
-        chance_interval=(float(low), float(high)),
+        chance_of_best=chance,
+        chance_interval=_wilson(chance, runs.ends_on_best.size),
         notes=runs.notes,
     )
 
@@ -207,9 +145,11 @@ def switch_test(name: str, policy: HACUCB, task: Task, runs: Runs | str | None) 
     horizon = int(task.horizon)
     slack = math.sqrt(task.actions * task.contexts * math.log(horizon)) / horizon**0.25
     slack *= float(policy._slack_factor)
+    scale = float(reward_scale(task, policy.scale))
+    threshold = slack * scale if math.isfinite(scale) else None
     fired = None
     if isinstance(runs, Runs) and runs.switched is not None:
         fired = float(runs.switched.mean())
     # A scale narrower than the rewards lets it fire at any slack, so a run has the last word.
     can_fire = bool(fired) or (slack < 1 and int(policy._forced_rounds(task)) < horizon)
-    return SwitchTest(name, slack, can_fire, fired)
+    return SwitchTest(name, slack, threshold, can_fire, fired)

@@ -20,8 +20,9 @@ from ..environments._tabular import TabularEnvironment, benign_gap
 from ..policies._hac_ucb import HACUCB
 from ..policies._naming import as_policy, make_policy, policy_name
 from . import _cost
-from ._cost import Cost, Runs, Simulator
+from ._cost import Cost
 from ._findings import Diagnosis, LogEvidence, locate_gap
+from ._simulator import Runs, Simulator, best_actions
 from ._subject import Subject, subject_of
 
 DEFAULT_POLICIES = ("ucb", "c-ucb", "hac-ucb")
@@ -79,7 +80,11 @@ def diagnose(
     runs_each = runs + (replicates * _cost.RUNS_PER_REPLICATE if log else 0)
     total_runs = len(named) * runs_each + (runs if suggested else 0)
     simulator = Simulator(horizon, seed, batch_size, total_runs, progress)
-    played = {name: simulator.play(policy, env, runs) for name, policy in named.items()}
+    jobs = [(policy, env) for policy in named.values()]
+    jobs += [(as_policy("c-ucb"), suggested)] if suggested else []
+    outcomes = simulator.play(jobs, runs)
+    suggested_cost = _cost.cost_of("c-ucb", outcomes.pop()) if suggested else None
+    played = dict(zip(named, outcomes, strict=True))
     costs = {name: _cost.cost_of(name, each) for name, each in played.items()}
     ran = {name: each for name, each in played.items() if isinstance(each, Runs)}
     variants = {name: each for name, each in named.items() if isinstance(each, HACUCB)}
@@ -88,13 +93,11 @@ def diagnose(
         notes = tuple(each for each in costs[name].notes if not each.startswith("hac-ucb at "))
         costs[name] = dataclasses.replace(costs[name], notes=notes)
 
-    evidence = suggested_cost = None
+    evidence = None
     if log is not None:
         simulator.total_runs -= (len(named) - len(ran)) * (runs_each - runs)
         contenders = {name: named[name] for name in ran}
         evidence, costs = _weigh_log(log, env, contenders, costs, simulator, replicates)
-    if suggested:
-        suggested_cost = _cost.cost_of("c-ucb", simulator.play(as_policy("c-ucb"), suggested, runs))
     return Diagnosis(
         environment=env,
         horizon=horizon,
@@ -177,10 +180,12 @@ def _weigh_log(
     played: dict[str, list[Runs | str]] = {name: [] for name in policies}
     for first, batch in _cost.replicate_stacks(log, replicates, simulator.seed):
         gaps.append(benign_gap(batch))
-        stays_best.append((_cost.best_actions(batch) & _cost.best_actions(env)).any(-1))
-        for name, policy in policies.items():
-            # Instance 0 is the log itself.
-            played[name].append(simulator.play(policy, batch, _cost.RUNS_PER_REPLICATE, 1 + first))
+        stays_best.append((best_actions(batch) & best_actions(env)).any(-1))
+        jobs = [(policy, batch) for policy in policies.values()]
+        # Instance 0 is the log itself.
+        outcomes = simulator.play(jobs, _cost.RUNS_PER_REPLICATE, 1 + first)
+        for name, outcome in zip(policies, outcomes, strict=True):
+            played[name].append(outcome)
     evidence = LogEvidence(
         log=log,
         g_test=test,

@@ -8,7 +8,8 @@ import numpy as np
 from .._logs import Cell, GTest, Log
 from ..causal import Explanation
 from ..environments._tabular import TabularEnvironment
-from ._cost import Cost, Interval, SwitchTest, best_actions, rounding_of
+from ._cost import Cost, Interval, SwitchTest
+from ._simulator import best_actions, rounding_of
 
 _FORMAT, _VERSION = "jaxcb-diagnosis", 1
 SIGNIFICANCE = 0.05

@@ -24,7 +24,7 @@ def report(diagnosis: Diagnosis) -> str:
         *_table(diagnosis),
         *_paragraphs(_about_costs(diagnosis)),
     ]
-    sections["HAC-UCB's test"] = _paragraphs(map(_switch_test, diagnosis.switch_tests))
+    sections["HAC-UCB's test"] = _paragraphs(_switch_tests(diagnosis))
     return "\n\n".join(
         "\n".join([title, *(f"  {line}" for line in lines)]) for title, lines in sections.items()
     )
@@ -199,6 +199,21 @@ def _about_costs(diagnosis: Diagnosis) -> Iterator[str]:
     plain, causal = (getattr(costs.get(name), "regret", None) for name in ("ucb", "c-ucb"))
     if plain and causal is not None:
         yield f"Trusting the context, c-ucb has {number(causal / plain)} times the regret of ucb."
+
+
+def _switch_tests(diagnosis: Diagnosis) -> Iterator[str]:
+    env = diagnosis.environment
+    for test in diagnosis.switch_tests:
+        yield _switch_test(test)
+        # With the true marginals, an action's own and pooled means differ by at most the gap.
+        is_blind = diagnosis.gap.size < (test.threshold or 0) and env.told_marginals is None
+        if test.can_fire and is_blind:
+            yield (
+                f"It looks for differences of over {number(test.threshold)} in mean reward, which "
+                "is more than the benign gap, so here it fires only by chance."
+            )
+    if diagnosis.horizon < (least := 25 * len(env.marginals) ** 2):
+        yield f"The guarantee of Theorem 4.7 needs a horizon of {least:,} or more."
 
 
 def _switch_test(test: SwitchTest) -> str:

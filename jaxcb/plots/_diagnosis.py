@@ -44,7 +44,8 @@ def plot_diagnosis(diagnosis: "Diagnosis", *, figure: Figure | None = None) -> F
         shrink = min(1.0, *(_LARGEST_GRAPH / wanted))
         width, height = np.maximum(wanted * shrink, (_PANEL_WIDTH, 1.6 * _HEIGHT))
         figure.set_size_inches(width + 1.4 * _PANEL_WIDTH, height)
-        left, right = figure.subfigures(1, 2, width_ratios=(width, 1.4 * _PANEL_WIDTH))
+        ratios = width, 1.4 * _PANEL_WIDTH
+        left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=ratios).flat
         (means, regret), chance, drawing = right.subplots(2), None, left.subplots()
         draw_graph(drawing, graph, shrink)
         does = "guarantees" if graph.verdict.benign else "does not guarantee"

@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's tables, or a message that names the cause."""
 
+import datetime
 import gzip
 import io
 import re
@@ -247,6 +248,27 @@ def test_two_fitting_sheets_need_a_choice():
     assert_clean(read(data, sheet="new"))
 
 
+def test_a_row_of_errors_is_not_taken_for_an_empty_row():
+    with pytest.raises(InputError, match=r"#N/A.*row 4"):
+        read(workbook(Data=[*CELLS[:3], ["#N/A"] * 4, *CELLS[3:]]))
+
+
+def test_a_stray_cell_in_the_far_corner_takes_no_memory():
+    book = openpyxl.load_workbook(io.BytesIO(workbook(Data=CELLS, Scratch=[["x"]])))
+    book["Scratch"]["XFD1048576"] = "x"
+    book.save(buffer := io.BytesIO())
+    assert_clean(read(buffer.getvalue()))
+
+
+def test_both_workbook_readers_give_the_same_labels():
+    kinds = [datetime.datetime(2024, 3, 1), datetime.datetime(2024, 3, 1, 9, 30), 12345678901, 2.5]
+    rows = [["mail_kind", "visit", "score"], *([kind, True, 1] for kind in kinds)]
+    for sheets in ({}, {"Errors": [["#N/A"]]}):
+        log = read(workbook(Data=rows, Empty=[], **sheets))
+        assert log.action_labels == ("2.5", "12345678901", "2024-03-01", "2024-03-01 09:30:00")
+        assert log.context_labels == ("true",)
+
+
 def test_a_sheet_that_understates_its_size_is_read_whole():
     buffer = io.BytesIO()
     with (
@@ -261,7 +283,7 @@ def test_a_sheet_that_understates_its_size_is_read_whole():
 
 @pytest.mark.parametrize(
     ("module", "start", "extra"),
-    [("openpyxl", b"PK\x03\x04", "excel"), ("pyarrow", b"PAR1\x15", "parquet")],
+    [("python_calamine", b"PK\x03\x04", "excel"), ("pyarrow", b"PAR1\x15", "parquet")],
 )
 def test_a_missing_extra_is_named(module, start, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)

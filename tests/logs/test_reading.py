@@ -159,7 +159,8 @@ def test_gaps_are_dropped_or_labelled_only_on_request():
     rows = "p,0,1 / p,,0 / q,1,NA / p,1,1"
     with pytest.raises(InputError, match="'z' is empty in row 3"):
         read(rows)
-    dropped = read(rows, missing="drop")
+    with pytest.warns(LogWarning, match="dropped"):
+        dropped = read(rows, missing="drop")
     assert (dropped.action_labels, dropped.counts.tolist()) == (("p",), [[1, 1]])
     assert dropped.notes == (
         "column 'z' is empty in row 3: dropped.",

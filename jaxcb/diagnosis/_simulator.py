@@ -1,0 +1,120 @@
+"""Plays a diagnosis's policies side by side, and turns a refusal into a finding."""
+
+import dataclasses
+import math
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.contracts import Policy
+from .._core.errors import GuaranteeWarning
+from .._engine.layout import cores
+from .._engine.plan import Plan, make_plan
+from .._engine.simulate import execute
+from .._engine.waves import _ThreadSettings
+from ..environments._tabular import TabularEnvironment
+
+_ROUNDING = 1e-9
+
+
+class Runs(NamedTuple):
+    """One policy's runs. The arrays are `[*instances, runs]`."""
+
+    regret: np.ndarray
+    ends_on_best: np.ndarray
+    switched: np.ndarray | None
+    notes: tuple[str, ...]
+
+
+class _Job(NamedTuple):
+    plan: Plan
+    is_best: np.ndarray
+    notes: tuple[str, ...]
+
+
+@dataclasses.dataclass
+class Simulator:
+    """Plays every policy on the same draws, and counts the rounds of the whole diagnosis."""
+
+    horizon: int
+    seed: int
+    batch_size: int
+    total_runs: int
+    progress: Callable[[int, int], None] | None
+    _rounds_done: int = 0
+    _is_cancelled: bool = False
+    _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+    _settings: _ThreadSettings = dataclasses.field(default_factory=_ThreadSettings)
+
+    def play(
+        self, pairs: Sequence[tuple[Policy, TabularEnvironment]], runs: int, first: int = 0
+    ) -> list[Runs | str]:
+        """Each pair's runs, or why it has none. Instances are numbered from `first`."""
+        jobs = [self._plan(policy, env, runs, first) for policy, env in pairs]
+        # Most of the time goes on compiling, which uses one core for each policy.
+        with ThreadPoolExecutor(cores()) as pool:
+            try:
+                return list(pool.map(self._execute, jobs))
+            except BaseException:
+                self._is_cancelled = True
+                raise
+
+    def _plan(self, policy: Policy, env: TabularEnvironment, runs: int, first: int) -> _Job | str:
+        shape = env.marginals.shape[:-2]
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", GuaranteeWarning)
+            try:
+                plan = make_plan(
+                    policy,
+                    env,
+                    horizon=self.horizon,
+                    runs=runs,
+                    seed=self.seed,
+                    instances=first + np.arange(math.prod(shape)).reshape(shape),
+                    shuffle_actions=True,
+                    batch_size=self.batch_size,
+                    curve_points=1,
+                )
+            except ValueError as error:
+                self.total_runs -= math.prod(shape) * runs
+                return str(error)
+        notes = tuple(dict.fromkeys(str(each.message) for each in caught))
+        return _Job(plan, best_actions(env), notes)
+
+    def _execute(self, job: _Job | str) -> Runs | str:
+        if isinstance(job, str):
+            return job
+        counted = 0
+
+        def count(done: int, _: int) -> None:
+            nonlocal counted
+            if self._is_cancelled:
+                raise CancelledError
+            with self._lock:
+                self._rounds_done, counted = self._rounds_done + done - counted, done
+                if self.progress is not None:
+                    self.progress(self._rounds_done, self.total_runs * self.horizon)
+
+        try:
+            with self._settings.applied():
+                result = execute(job.plan, count)
+        except ValueError as error:
+            count(math.prod(job.plan.shape) * self.horizon, 0)
+            return str(error)
+        ends_on_best = np.take_along_axis(job.is_best, result.recommended, -1)
+        return Runs(result.regret, ends_on_best, result.diagnostics.get("switched"), job.notes)
+
+
+def rounding_of(env: TabularEnvironment) -> float:
+    """The largest difference between means that is put down to arithmetic."""
+    return _ROUNDING * float(np.abs(env.means[env.marginals > 0]).max())
+
+
+def best_actions(env: TabularEnvironment) -> np.ndarray:
+    """`[*instances, A]`, which actions have the greatest mean."""
+    means = env.action_means()
+    return means >= means.max(-1, keepdims=True) - rounding_of(env)
