@@ -1,0 +1,155 @@
+"""Causal Thompson sampling that spends a bounded amount of regret on checking the context."""
+
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from .._blocks.beta_counts import CoinChoice, toss
+from .._blocks.confidence import is_bounded, reward_scale
+from .._blocks.indices import best_action, mix
+from .._blocks.sampling import normals
+from .._blocks.tallies import origin
+from .._core import checks
+from .._core.contracts import Outcome, Policy, Task
+from .._core.errors import InputError
+from .._core.pytree import settle
+from ._thompson import CTS, TS
+
+# Two standard errors. A false alarm is cheap: the action is then scored as TS would score it.
+_REFUTING_EVIDENCE = 2.0
+# A first play may cost ten allowances, so all are tried unless actions outnumber the rounds.
+_PLAYS_AT_START = 0.1
+# These keep a product finite and a quotient defined in float32.
+_MOST_EVIDENCE = 40.0
+_MOST_BUDGET = 1e6
+_LEAST_VARIANCE = 1e-12
+
+
+class _State(NamedTuple):
+    by_action: Any
+    by_context: Any
+
+
+class _Summary(NamedTuple):
+    """Of each action or context, in units of the reward range or of the Gaussian scale."""
+
+    count: Array
+    observed_mean: Array
+    posterior_mean: Array
+
+
+class AdaptiveTS(Policy):
+    """Causal Thompson sampling that audits the actions which the context would rule out.
+
+    Each round takes the draws of `CTS` (`pooled`) and of `TS` (`own`), and scores an action by
+
+        max(pooled, min(own, predicted + allowance * exp(evidence) / (n + 0.1)))
+
+    `predicted` is the action's mean according to the pooled posterior, n counts its rewards, and
+    `evidence` is the log likelihood ratio by which they exceed the prediction. So an action that
+    is predicted to lose `gap` a round is played on its own merits until `n * gap` reaches the
+    allowance, and for longer if it does better than predicted. An action whose rewards are two
+    standard errors below `pooled` is scored by `own` alone.
+
+    After N rewards the allowances add up to `budget * 2 sigma * sqrt(N) * (A Z)^(1/4)`, for a
+    reward's standard deviation sigma. Benign regret times worst-case regret cannot be of lower
+    order than `A N`, and at this rate each gives up the same factor. The horizon is not used.
+    The policy's regret is measured, not proved: see docs/choosing-a-policy.md.
+
+    A run's diagnostic is `surprise`, `[A]`: by how many standard errors each action's rewards
+    exceed the prediction. It is descriptive, and no test, since the rewards steer the sampling.
+
+    Attributes:
+        budget: The trade-off. Less favours benign environments, and more the others.
+        posterior: `"beta"`, for bounded rewards, or `"gaussian"`, as in `TS`.
+        scale: The Gaussian prior's standard deviation. By default the width of the reward range.
+    """
+
+    budget: float = 0.2
+    posterior: Literal["beta", "gaussian"] = "beta"
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        budget = checks.within("budget", self.budget, 0, _MOST_BUDGET)
+        settle(self, budget=budget, scale=TS(self.posterior, self.scale).scale)
+
+    def validate(self, task: Task) -> None:
+        if self.scale is None and not is_bounded(task):
+            raise InputError(
+                "adaptive-ts assumes bounded rewards and these are unbounded: give it a Gaussian "
+                "posterior and a scale, as in adaptive-ts:posterior=gaussian,scale=1"
+            )
+
+    def init(self, task: Task) -> _State:
+        return _State(*(base.init(task) for base in self._bases()))
+
+    def act(self, state: _State, task: Task, t: Any, key: Array) -> CoinChoice:
+        own = self._draw(state.by_action, task, key, 0)
+        pooled = mix(task.marginals, self._draw(state.by_context, task, key, task.actions))
+        actions, contexts = (self._summary(table, task) for table in state)
+        predicted = mix(task.marginals, contexts.posterior_mean)
+
+        evidence = jnp.clip(self._evidence(actions, predicted), 0, _MOST_EVIDENCE)
+        allowance = self._allowance(contexts, task) * jnp.exp(evidence)
+        audited = jnp.minimum(own, predicted + allowance / (actions.count + _PLAYS_AT_START))
+        # Against the draw, not the prediction: a context that is promised and never comes would
+        # otherwise keep its wide draws for ever.
+        is_refuted = self._evidence(actions, pooled) < -_REFUTING_EVIDENCE
+        score = jnp.where(is_refuted, own, jnp.maximum(pooled, audited))
+        return CoinChoice(best_action(score), toss(key))
+
+    def update(self, state: _State, task: Task, choice: CoinChoice, outcome: Outcome) -> _State:
+        pairs = zip(self._bases(), state, strict=True)
+        return _State(*(base.update(table, task, choice, outcome) for base, table in pairs))
+
+    def absorb(self, state: _State, task: Task, counts: Array, sums: Array) -> _State:
+        pairs = zip(self._bases(), state, strict=True)
+        return _State(*(base.absorb(table, task, counts, sums) for base, table in pairs))
+
+    def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
+        actions, contexts = (self._summary(table, task) for table in state)
+        evidence = self._evidence(actions, mix(task.marginals, contexts.posterior_mean))
+        return {"surprise": jnp.sign(evidence) * jnp.sqrt(2 * jnp.abs(evidence))}
+
+    def _bases(self) -> tuple[TS, CTS]:
+        """They keep the tables, which do not depend on the scale."""
+        return TS(self.posterior), CTS(self.posterior)
+
+    def _summary(self, table: Any, task: Task) -> _Summary:
+        dtype = task.marginals.dtype
+        if self.posterior == "beta":
+            count = (table.successes + table.failures).astype(dtype)
+            total = table.successes.astype(dtype)
+            return _Summary(count, total / jnp.maximum(count, 1), (total + 1) / (count + 2))
+        count = table.count.astype(dtype)
+        mean = (table.mean - origin(task)) / reward_scale(task, self.scale)
+        return _Summary(count, mean, mean * count / (count + 1))
+
+    def _draw(self, table: Any, task: Task, key: Array, first: int) -> Array:
+        if self.posterior == "beta":
+            return table.draw(task, key, first)
+        count, _, mean = self._summary(table, task)
+        return mean + normals(key, len(mean), first) / jnp.sqrt(count + 1)
+
+    def _variance(self, mean: Array) -> Any:
+        """Of one reward with this mean."""
+        return jnp.maximum(mean * (1 - mean), _LEAST_VARIANCE) if self.posterior == "beta" else 1.0
+
+    def _evidence(self, actions: _Summary, expected: Array) -> Array:
+        """`n KL(observed mean, expected)`, negative where the rewards fall short.
+
+        A square over the variance a third of the way along matches the Bernoulli divergence to
+        third order. The logarithms would cancel to noise in float32 once n is large.
+        """
+        excess = actions.observed_mean - expected
+        variance = self._variance(expected + excess / 3)
+        return actions.count * excess * jnp.abs(excess) / (2 * variance)
+
+    def _allowance(self, contexts: _Summary, task: Task) -> Array:
+        """The predicted regret that one action's audit may cost, before any evidence."""
+        rewards = contexts.count.sum()
+        mean = ((contexts.count * contexts.observed_mean).sum() + 1) / (rewards + 2)
+        reachable = (task.marginals > 0).any(axis=0).astype(rewards.dtype).sum()
+        share = (task.actions * reachable) ** 0.25 / task.actions
+        return self.budget * share * 2 * jnp.sqrt(self._variance(mean) * (rewards + 1))
