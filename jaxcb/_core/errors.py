@@ -1,6 +1,8 @@
 """The error that bad input raises, and the wording that its messages share."""
 
 import difflib
+import inspect
+import warnings
 from collections.abc import Iterable
 
 _MOST_NAMES_LISTED = 30
@@ -25,3 +27,11 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
 
 class GuaranteeWarning(UserWarning):
     """A policy will run, but at this size a check or a theorem that it relies on says nothing."""
+
+
+def warn_caller(message: str, category: type[Warning]) -> None:
+    """Warn at the line, outside this package, that made the call."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("jaxcb."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from .._lanes.indexing import widen
@@ -11,6 +12,9 @@ from .._lanes.kernel import Target, as_one_kernel, opaque_zero
 from .._lanes.staging import across_lanes
 from . import run
 from .run import Problem, Report, Setup, State, Trajectory
+from .streams import Draws, first_draws
+
+_Carry = tuple[Array, State]
 
 
 class Readings(NamedTuple):
@@ -20,8 +24,19 @@ class Readings(NamedTuple):
     trajectory: Trajectory | None
 
 
+def draw(seed: Array, instance: Array, number: Array, shuffled: int | None) -> Draws:
+    # Nothing here is rounded, so the zero need not be opaque.
+    target, numbers = Target(False, jnp.float32(-0.0)), (seed, instance, number)
+    return across_lanes(target, lambda numbers: first_draws(*numbers, shuffled), numbers)()
+
+
 def set_up(problem: Problem, shuffles: bool) -> Setup:
-    return _once(problem, lambda problem: run.set_up(problem, shuffles), problem)
+    shuffled = len(problem.gaps) if shuffles else None
+    return set_up_from(problem, draw(problem.seed, problem.instance, problem.run, shuffled))
+
+
+def set_up_from(problem: Problem, draws: Draws) -> Setup:
+    return _once(problem, lambda pair: run.set_up(*pair), (problem, draws))
 
 
 def start(setup: Setup, keeps_last: bool) -> State:
@@ -30,19 +45,30 @@ def start(setup: Setup, keeps_last: bool) -> State:
 
 
 def advance(
-    setup: Setup, state: State, t: Array, stops: Array, fused: bool
+    setup: Setup, state: State, t: Array, stops: Array, fused: bool, unroll: int = 1
 ) -> tuple[State, Readings]:
-    """Play from round `t` to each of `stops` in turn. `fused` asks for one CPU kernel."""
+    """Play from round `t` to each of `stops` in turn.
+
+    `fused` asks for one CPU kernel. `unroll` is the rounds played between tests of the loop.
+    """
     target = Target(fused, opaque_zero(setup.problem.task.horizon[0]))
     play_round = across_lanes(target, run.play_round, setup, state, t[None])
     regret = across_lanes(target._replace(fused=False), run.regret, setup, state)
 
-    def to_stop(carry: tuple[Array, State], stop: Array) -> tuple[tuple[Array, State], Readings]:
-        t, state = carry
-        state = lax.fori_loop(
-            t, stop, lambda t, state: _widened(setup, play_round(state, t[None])), state
-        )
-        return (stop, state), Readings(regret(state), state.last)
+    def in_strides(carry: _Carry, stop: Array, stride: int) -> _Carry:
+        def play(carry: _Carry) -> _Carry:
+            t, state = carry
+            for _ in range(stride):
+                t, state = t + 1, _widened(setup, play_round(state, t[None]))
+            return t, state
+
+        return lax.while_loop(lambda carry: carry[0] + stride <= stop, play, carry)
+
+    def to_stop(carry: _Carry, stop: Array) -> tuple[_Carry, Readings]:
+        if unroll > 1:
+            carry = in_strides(carry, stop, unroll)
+        t, state = in_strides(carry, stop, 1)
+        return (t, state), Readings(regret(state), state.last)
 
     def loop() -> tuple[State, Readings]:
         (_, final), readings = lax.scan(to_stop, (t, state), stops)

@@ -12,8 +12,11 @@ from jax.sharding import Mesh, PartitionSpec
 from . import block
 from .block import Readings
 from .run import Problem, Report, Setup, State
+from .streams import Draws
 
 _AXIS = "blocks"
+# A GPU reports to the host each time that a loop is tested.
+GPU_UNROLL = 4
 
 
 class Steps(NamedTuple):
@@ -25,19 +28,31 @@ class Steps(NamedTuple):
 
 @functools.cache
 def steps_for(devices: tuple[Any, ...], shuffles: bool, keeps_last: bool) -> Steps:
-    fused = devices[0].platform == "cpu"
+    is_cpu = devices[0].platform == "cpu"
+    unroll = 1 if is_cpu or keeps_last else GPU_UNROLL
+
+    @functools.partial(_on_each, devices)
+    def start_from(problem: Problem, draws: Draws) -> tuple[Setup, State]:
+        setup = block.set_up_from(problem, draws)
+        return setup, block.start(setup, keeps_last)
 
     def start(problem: Problem) -> tuple[Setup, State]:
-        setup = block.set_up(problem, shuffles)
-        return setup, block.start(setup, keeps_last)
+        draw = _draw_for(devices, problem.gaps.shape[1] if shuffles else None)
+        return start_from(problem, draw(problem.seed, problem.instance, problem.run))
 
     def advance(
         setup: Setup, state: State, t: Array, stops: Array
     ) -> tuple[State, Readings, Report]:
-        state, readings = block.advance(setup, state, t, stops, fused)
+        state, readings = block.advance(setup, state, t, stops, is_cpu, unroll)
         return state, readings, block.report(setup, state)
 
-    return Steps(_on_each(devices, start), _on_each(devices, advance))
+    return Steps(start, _on_each(devices, advance))
+
+
+@functools.cache
+def _draw_for(devices: tuple[Any, ...], shuffled: int | None) -> Callable[..., Draws]:
+    """Compiled apart from the policy, so that all policies share it."""
+    return _on_each(devices, lambda *numbers: block.draw(*numbers, shuffled))
 
 
 def _on_each(devices: tuple[Any, ...], function: Callable[..., Any]) -> Callable[..., Any]:

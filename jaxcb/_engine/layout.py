@@ -69,7 +69,9 @@ class Layout:
             depth = min(_MOST_SLOTS, max(1, _BYTES_PER_CPU_WAVE // (width * bytes_per_run)))
         slots, threads = depth * len(devices), workers(devices)
         # As many waves for each thread, so that they finish together.
-        waves = min(math.ceil(blocks / (slots * threads)) * threads, math.ceil(blocks / len(devices)))
+        waves = min(
+            math.ceil(blocks / (slots * threads)) * threads, math.ceil(blocks / len(devices))
+        )
         return cls(groups, runs, width, stride, slots, len(devices), waves)
 
     @property

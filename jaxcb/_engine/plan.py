@@ -20,6 +20,7 @@ from . import run
 from .layout import Lanes, Layout, choose_width
 from .problem import checked_problem
 from .run import Problem
+from .streams import first_draws
 
 _MOST_RUNS = 10**9
 
@@ -195,8 +196,10 @@ def _bytes_per_run(problem: Problem, shuffles: bool) -> tuple[int, int]:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _shapes(problem: Problem, shuffles: bool) -> Any:
-    setup = run.set_up(problem, shuffles)
-    state = run.start(setup, keeps_last=False)
+    shuffled = problem.task.actions if shuffles else None
+    setup = run.set_up(problem, first_draws(problem.seed, problem.instance, problem.run, shuffled))
+    # Tracing a round also brings out a broken contract before anything is compiled.
+    state = run.play_round(setup, run.start(setup, keeps_last=False), jax.numpy.int32(0))
     return (setup, state), run.report(setup, state)
 
 

@@ -11,6 +11,7 @@ from jax import Array
 from .._core import checks
 from .._core.contracts import Environment, Policy
 from .._core.errors import InputError
+from .._core.memory import require_memory
 from .._core.pytree import is_traced
 from .._core.stacks import Members
 from ..policies._naming import as_policy, policy_name
@@ -91,10 +92,12 @@ def rollout(
     rounds = _rounds_to_play(rounds, done, horizon)
     if trajectory and is_traced(rounds):
         raise InputError("a trajectory needs a fixed length: give rounds as a plain number")
+    if trajectory:
+        require_memory(40 * rounds, f"a trajectory of {rounds:,} rounds", "take it in parts")
     # A caller's vmap would turn the kernel's writes into scatters, which it cannot hold.
     is_eager = not is_traced(problem, resume, rounds)
     result, fault = _play(
-        _without_gradient(problem) if not is_eager else problem,
+        problem if is_eager else _without_gradient(problem),
         None if resume is None else resume.state,
         done,
         np.arange(1, rounds + 1, dtype=np.int32) if trajectory else _as_stops(rounds),

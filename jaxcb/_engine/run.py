@@ -10,7 +10,7 @@ from .._blocks.cells import count_one, read_cell
 from .._core.contracts import Environment, Outcome, Policy, Task
 from .._core.errors import InputError
 from .._core.pytree import structure
-from .streams import Stream, round_key, stream_words
+from .streams import Draws, Stream, round_key
 
 NO_FAULT = -1
 
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
 
 
 class Setup(NamedTuple):
-    """What stays fixed through a run. The policy's action `i` is the original `order[i]`."""
+    """What stays fixed through a run: the problem as the policy is shown it, and its `Draws`."""
 
     problem: Problem
     words: tuple[Array, Array]
@@ -73,17 +73,13 @@ class Report(NamedTuple):
     fault: Any
 
 
-def set_up(problem: Problem, shuffles: bool) -> Setup:
-    words = stream_words(problem.seed, problem.instance, problem.run)
-    if not shuffles:
-        return Setup(problem, words, None)
-    places = jnp.arange(problem.task.actions, dtype=jnp.int32)
-    order = jax.random.permutation(round_key(words, Stream.SHUFFLE), places)
-    shown = problem._replace(
-        policy=problem.policy.reorder_actions(order),
-        task=problem.task.replace(marginals=problem.task.marginals[order]),
-    )
-    return Setup(shown, words, order)
+def set_up(problem: Problem, draws: Draws) -> Setup:
+    if draws.order is not None:
+        problem = problem._replace(
+            policy=problem.policy.reorder_actions(draws.order),
+            task=problem.task.replace(marginals=problem.task.marginals[draws.order]),
+        )
+    return Setup(problem, *draws)
 
 
 def start(setup: Setup, keeps_last: bool) -> State:

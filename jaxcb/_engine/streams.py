@@ -5,7 +5,7 @@ round, which costs no further hash: Threefry is designed to be keyed by a counte
 """
 
 import enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,18 @@ class Stream(enum.IntEnum):
     SHUFFLE = 3
 
 
+class Draws(NamedTuple):
+    """What a run draws before it starts.
+
+    Attributes:
+        words: The two words of each stream's key, as arrays indexed by `Stream`.
+        order: The policy's action `i` is the original `order[i]`, unless this is None.
+    """
+
+    words: tuple[Array, Array]
+    order: Array | None
+
+
 def seed_words(seed: Any) -> Any:
     """`[2]` uint32 from a whole number or a JAX key. `jax.random.key(n)` is the same as `n`."""
     if isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
@@ -42,12 +54,17 @@ def seed_words(seed: Any) -> Any:
     return np.array(divmod(number, 2**32), np.uint32)
 
 
-@jax.jit
-def stream_words(seed: Array, instance: Array, run: Array) -> tuple[Array, Array]:
-    """The two words of each `Stream`'s key, as arrays indexed by stream."""
+def first_draws(seed: Array, instance: Array, run: Array, shuffled: int | None) -> Draws:
+    """One run's draws. `shuffled` is the number of actions, if they are to be shuffled."""
     streams = jnp.arange(len(Stream), dtype=jnp.uint32)
-    first, second = threefry2x32_p.bind(*jnp.broadcast_arrays(*seed, streams * 0, streams))
-    return tuple(threefry2x32_p.bind(*jnp.broadcast_arrays(first, second, instance, run)))
+    # JAX's primitive compiles faster than ours, but fails under a vmap of only some operands.
+    zeros = 0 * (streams + seed[0] + instance + run)
+    key = threefry2x32_p.bind(seed[0] + zeros, seed[1] + zeros, zeros, streams + zeros)
+    words = tuple(threefry2x32_p.bind(*key, instance + zeros, run + zeros))
+    if shuffled is None:
+        return Draws(words, None)
+    places = jnp.arange(shuffled, dtype=jnp.int32)
+    return Draws(words, jax.random.permutation(round_key(words, Stream.SHUFFLE), places))
 
 
 def round_key(words: tuple[Array, Array], stream: Stream, t: Any = 0) -> Array:

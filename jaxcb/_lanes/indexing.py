@@ -11,7 +11,8 @@ from .kernel import Target
 
 # Up to these sizes a pass over all the rows beats addressing one.
 _MOST_ROWS_SCANNED = 4
-_MOST_ROWS_BLENDED = 6
+_MOST_ROWS_BLENDED = 32
+_MOST_ROWS_BLENDED_IN_A_KERNEL = 6
 _LANES_PER_ITERATION = 4
 
 
@@ -91,14 +92,25 @@ def write_rows(
             lax.dynamic_update_index_in_dim(table, value, row[0], 0, allow_negative_indices=False)
             for table, value in zip(tables, values, strict=True)
         ]
-    is_long = count > _MOST_ROWS_BLENDED and all(table.ndim == 2 for table in tables)
-    if target.fused and is_long and width % _LANES_PER_ITERATION == 0:
+    if target.fused:
+        scatters = count > _MOST_ROWS_BLENDED_IN_A_KERNEL and width % _LANES_PER_ITERATION == 0
+    else:
+        scatters = count > _MOST_ROWS_BLENDED
+    if scatters and all(table.ndim == 2 for table in tables):
         places = target.stored(_clamp(row, count) * width + lax.iota(jnp.int32, width))
-        written = _write_lane_by_lane(places, [table.ravel() for table in tables], values)
+        scatter = _write_lane_by_lane if target.fused else _scatter
+        written = scatter(places, [table.ravel() for table in tables], values)
         return [table.reshape(count, width) for table in written]
     is_row = lax.broadcasted_iota(jnp.int32, (count, width), 0) == _clamp(row, count)[None]
     return [
         blend(target, lax.expand_dims(is_row, range(1, table.ndim - 1)), value, table)
+        for table, value in zip(tables, values, strict=True)
+    ]
+
+
+def _scatter(places: Array, tables: list[Array], values: list[Array]) -> list[Array]:
+    return [
+        table.at[places].set(value, mode="promise_in_bounds", unique_indices=True)
         for table, value in zip(tables, values, strict=True)
     ]
 

@@ -63,10 +63,10 @@ def _rows(table: Array, axis: int = 0) -> list[Array]:
     return [lax.index_in_dim(table, row, axis, keepdims=False) for row in range(table.shape[axis])]
 
 
-def _grouped(table: Array, filler: Array) -> Array:
-    """`[groups, _GROUP, ...]`, with the last group filled out by the row `filler`."""
+def _grouped(table: Array) -> Array:
+    """`[groups, _GROUP, ...]`, filled out with the last row, whose copies cannot come first."""
     if missing := -len(table) % _GROUP:
-        table = lax.concatenate([table, lax.broadcast(filler, [missing])], 0)
+        table = lax.concatenate([table, lax.broadcast(table[-1], [missing])], 0)
     return table.reshape(-1, _GROUP, *table.shape[1:])
 
 
@@ -84,8 +84,7 @@ def _first_greatest(target: Target, table: Array) -> tuple[Array, Array]:
     """The greatest row and its first place, in each lane; NaN and -1 where any row is NaN."""
     if len(table) <= _LONGEST_CHAIN:
         return _tournament(_rows(table))
-    # Repeating the last row cannot change which is first.
-    tops, places = _tournament(_rows(_grouped(table, table[-1]), 1))
+    tops, places = _tournament(_rows(_grouped(table), 1))
     top, group = _first_greatest(target, target.stored(tops))
     group = target.stored(group)
     is_group = lax.broadcasted_iota(jnp.int32, places.shape, 0) == group[None]

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.random import threefry2x32_p
 
 from . import indexing, reductions
 from .indexing import broadcast, widen
@@ -54,6 +53,7 @@ def _elementwise(target: Target, operation: Operation, values: list[Array]) -> A
     params = {key: None if "sharding" in key else each for key, each in equation.params.items()}
     result = equation.primitive.bind(*values, **params)
     if operation.name == "complex":
+        # The two parts are about to be read apart, and would each repeat the work on both.
         return target.stored(result)
     return target.rounded(result) if operation.name in _MERGEABLE else result
 
@@ -164,10 +164,6 @@ def _write_cells(
     return indexing.write_rows(target, row.astype(jnp.int32), arrays[:count], arrays[count:])
 
 
-def _threefry(target: Target, shape: tuple[int, ...], params: Any, *words: Array) -> list[Array]:
-    return list(threefry2x32_p.bind(*(broadcast(w, (*shape, width_of(words))) for w in words)))
-
-
 _RULES: dict[str, Callable[..., Any]] = {
     "argmax": _argmax,
     "best_action": _best_action,
@@ -179,7 +175,6 @@ _RULES: dict[str, Callable[..., Any]] = {
     "slice": _slice,
     "squeeze": _squeeze,
     "stack": _stack,
-    "threefry2x32": _threefry,
     "transpose": _transpose,
     "write_cells": _write_cells,
 }

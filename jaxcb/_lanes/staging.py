@@ -136,9 +136,9 @@ def _prepare_while(target: Target, params: Any, known: list[Array | None]) -> St
             stepped = body([*values[test_count:fixed_count], *carry])
             return tested(_blend_all(target, goes_on, stepped, carry))
 
-        return lax.while_loop(lambda state: _any_lane(state[0]), step, tested(values[fixed_count:]))[
-            1
-        ]
+        return lax.while_loop(
+            lambda state: _any_lane(state[0]), step, tested(values[fixed_count:])
+        )[1]
 
     return run
 

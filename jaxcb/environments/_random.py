@@ -103,11 +103,15 @@ def _l1(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _uniforms(seed: int, stream: int, numbers: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Uniforms on (0, 1) for each instance. NumPy promises that raw bits never change."""
     seed = checks.whole_number("seed", seed, least=0, most=checks.MAX_SEED)
-    draws = np.empty(numbers.shape + shape)
+    bits = np.empty(numbers.shape + shape, np.uint64)
+    # Setting a generator's key is four times quicker than making a new generator.
+    generator = np.random.Philox(key=0)
+    fresh = generator.state
     for place, number in np.ndenumerate(numbers):
-        key = np.array([seed, stream << 32 | int(number)], np.uint64)
-        draws[place] = ((np.random.Philox(key=key).random_raw(shape) >> 12) + 0.5) * 2.0**-52
-    return draws
+        fresh["state"]["key"][:] = np.array([seed, stream << 32 | int(number)], np.uint64)
+        generator.state = fresh
+        bits[place] = generator.random_raw(shape)
+    return ((bits >> 12) + 0.5) * 2.0**-52
 
 
 def _on_simplex(uniforms: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The built-in policies. `jaxcb.make_policy` gives each by name."""
 
+from ._adaptive_ts import AdaptiveTS
 from ._balancing import DynamicBalancing
 from ._corral import Corral
 from ._elimination import PhasedElimination
@@ -27,6 +28,7 @@ __all__ = [
     "MOSS",
     "TS",
     "UCB",
+    "AdaptiveTS",
     "Corral",
     "DynamicBalancing",
     "NairCUCB2",

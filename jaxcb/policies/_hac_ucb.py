@@ -1,7 +1,6 @@
 """HAC-UCB: C-UCB for as long as a test finds the environment benign, and then UCB."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -21,7 +20,7 @@ from .._blocks.roots import ceil_root_over, floor_root, round_root_over_plus_one
 from .._blocks.tally import Tally
 from .._core import checks
 from .._core.contracts import Outcome, Policy, Task
-from .._core.errors import GuaranteeWarning, InputError
+from .._core.errors import GuaranteeWarning, InputError, warn_caller
 from .._core.pytree import is_traced, settle, unchecked_replace
 from ._ucb import CUCB, UCB
 
@@ -102,8 +101,7 @@ class HACUCB(Policy):
         require_scale("hac-ucb", task, self.scale)
         if not self.trust_marginals and (doubts := self._doubts(task)):
             size = f"A={task.actions}, Z={task.contexts}, T={int(task.horizon)}"
-            message = f"hac-ucb at {size}: {'; '.join(doubts)}."
-            warnings.warn(message, GuaranteeWarning, stacklevel=4)
+            warn_caller(f"hac-ucb at {size}: {'; '.join(doubts)}.", GuaranteeWarning)
 
     def init(self, task: Task) -> _State:
         survey = None

@@ -17,6 +17,7 @@ _CLASS_NAMES = {
     "c-ucb-2": "CUCB2",
     "hac-ucb": "HACUCB",
     "corral": "Corral",
+    "adaptive-ts": "AdaptiveTS",
     "c-ucb-2-nair": "NairCUCB2",
     "uniform": "Uniform",
     "kl-ucb": "KLUCB",

@@ -26,7 +26,8 @@ CASES = [
     ("hac-ucb", reference.HACUCB, {"slack_scale": 0.0, "delta": 0.3, "check_marginals": False}),
     ("hac-ucb", reference.HACUCB, {"trust_marginals": True, "delta": 0.3}),
     ("corral", reference.Corral, {}),
-    ("corral", reference.Corral, {"eta": 0.3}),
+    # By eta=0.3 Corral is chaotic: the NumPy version itself diverges on a change of 1e-14.
+    ("corral", reference.Corral, {"eta": 0.1}),
     ("corral", reference.Corral, {"as_released": True}),
 ]
 

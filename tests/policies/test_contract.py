@@ -39,7 +39,8 @@ def test_built_ins_lower_for_cuda_with_nothing_meant_for_a_cpu(name):
 
     def play(leaves, stops):
         setup = block.set_up(jax.tree.unflatten(structure, leaves), shuffles=True)
-        state, readings = block.advance(setup, block.start(setup, False), stops[0], stops, False)
+        first = block.start(setup, keeps_last=False)
+        state, readings = block.advance(setup, first, stops[0], stops, False, 2)
         return jax.tree.leaves((readings, block.report(setup, state)))
 
     exported = jax.export.export(jax.jit(play), platforms=["cuda"])(leaves, np.int32([0, 100]))

@@ -1,0 +1,47 @@
+"""Every example in the README and the docs runs, and every link leads somewhere."""
+
+import re
+import shlex
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
+    return [block for block in blocks if block[1] or block[0] in ("python", "console")]
+
+
+@pytest.mark.filterwarnings("ignore::jaxcb.GuaranteeWarning", "default::jaxcb.LogWarning")
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_examples_run(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = types.ModuleType("example")
+    monkeypatch.setitem(sys.modules, "example", module)
+    for language, title, text in examples(page):
+        if title:
+            Path(title).write_text(text, encoding="utf-8")
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), vars(module))
+        else:
+            for line in re.findall(r"^(?:\$ )?jaxcb (.*)", text.replace("\\\n", " "), re.MULTILINE):
+                code, _, errors = cli(*shlex.split(line, comments=True))
+                assert code == 0, f"jaxcb {line}\n{errors}"
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+        for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
