@@ -84,12 +84,15 @@ def set_up(problem: Problem, draws: Draws) -> Setup:
 
 def start(setup: Setup, keeps_last: bool) -> State:
     problem = setup.problem
-    policy = problem.policy.init(problem.task)
+    key = round_key(setup.words, Stream.ENVIRONMENT_START)
+    policy, env = jax.tree.map(
+        jnp.asarray, (problem.policy.init(problem.task), problem.env.init(key))
+    )
     nothing = Trajectory(jnp.int32(-1), jnp.int32(-1), jnp.zeros((), problem.gaps.dtype))
     return State(
         policy=policy,
         acting=None if problem.batch_size is None else policy,
-        env=problem.env.init(round_key(setup.words, Stream.ENVIRONMENT_START)),
+        env=env,
         action_counts=jnp.zeros(problem.task.actions, jnp.int32),
         fault=jnp.int32(NO_FAULT),
         last=nothing if keeps_last else None,
