@@ -1,4 +1,4 @@
-"""Excel workbooks. calamine reads them ten times as fast as openpyxl, which takes the odd ones."""
+"""Excel workbooks. calamine is the fast reader, and openpyxl takes those that it would misread."""
 
 import contextlib
 import functools
