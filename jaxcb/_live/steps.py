@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from .._core.contracts import Outcome, Policy, Task
 from .._core.errors import InputError
-from .._engine.streams import Stream, round_key, stream_words
+from .._engine.streams import Stream, first_draws, round_key
 
 _ROWS_PER_CALL = 2**14
 # Decisions draw as run 0 of instance 0 does in a simulation, and a replay as another instance.
@@ -59,7 +59,8 @@ def _replay_chunk(
 
 
 def _key(seed: Array, instance: int, t: Array) -> Array:
-    return round_key(stream_words(seed, np.uint32(instance), np.uint32(0)), Stream.POLICY, t)
+    draws = first_draws(seed, jnp.uint32(instance), jnp.uint32(0), None)
+    return round_key(draws.words, Stream.POLICY, t)
 
 
 def _typed_like(new: Any, old: Any) -> Any:

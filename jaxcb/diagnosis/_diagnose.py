@@ -25,7 +25,7 @@ from ._findings import Diagnosis, LogEvidence, locate_gap
 from ._simulator import Runs, Simulator, best_actions
 from ._subject import Subject, subject_of
 
-DEFAULT_POLICIES = ("ucb", "c-ucb", "hac-ucb")
+DEFAULT_POLICIES = ("ucb", "c-ucb", "hac-ucb", "ts", "c-ts", "adaptive-ts")
 
 # Fewer replicates have no 2.5th percentile.
 _FEWEST_REPLICATES = 39
@@ -141,11 +141,12 @@ def _labelled(env: TabularEnvironment) -> TabularEnvironment:
 
 
 def _scaled(policy: Policy, env: TabularEnvironment) -> Policy:
-    """Gaussian rewards have no range, so a bound is given twice their sub-Gaussian constant."""
+    """Gaussian rewards have no range, so a policy's scale is twice their sub-Gaussian constant."""
     if not isinstance(env.rewards, Gaussian) or getattr(policy, "scale", 0) is not None:
         return policy
     scale = math.hypot(2 * env.rewards.std, np.ptp(env.means[env.marginals > 0]))
-    return policy.replace(scale=float(f"{scale or 1:.3g}"))
+    posterior = {"posterior": "gaussian"} if hasattr(policy, "posterior") else {}
+    return policy.replace(scale=float(f"{scale or 1:.3g}"), **posterior)
 
 
 def _suggested_environment(

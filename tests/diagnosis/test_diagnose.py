@@ -101,10 +101,11 @@ def test_the_table_has_the_last_word_and_hidden_nodes_are_not_suggested():
 
 
 def test_default_policies_are_given_a_scale_for_gaussian_rewards(monkeypatch):
-    monkeypatch.setattr("jaxcb.diagnosis._diagnose.DEFAULT_POLICIES", ("ucb", "corral"))
+    monkeypatch.setattr("jaxcb.diagnosis._diagnose.DEFAULT_POLICIES", ("ts", "corral"))
     env = MISLEADING.replace(means=[[0, 0], [3, 3]], rewards="gaussian:std=2")
     costs = jaxcb.diagnose(env, horizon=200).costs
-    assert costs["ucb:scale=5"].chance_of_best == 1 and "bounded" in costs["corral"].refusal
+    assert costs["ts:posterior=gaussian,scale=5"].chance_of_best > 0.9
+    assert "bounded" in costs["corral"].refusal
 
 
 def test_intervals_over_the_log_have_the_width_of_its_sampling_error(monkeypatch):
