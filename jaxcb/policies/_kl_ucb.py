@@ -14,7 +14,8 @@ from .._core import checks
 from .._core.contracts import Task
 from .._core.pytree import settle
 
-_NEWTON_STEPS = 3
+# Two steps leave an error below 2e-6.
+_NEWTON_STEPS = 2
 _TINY = 1e-12
 
 
