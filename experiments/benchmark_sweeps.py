@@ -93,26 +93,33 @@ def instances(folder: Path, _: argparse.Namespace) -> None:
 
 def kills(folder: Path, options: argparse.Namespace) -> None:
     """Many short runs and a few very long ones, so that kills fall in pieces and checkpoints."""
-    long_cell = '{name = "paper-worst-case", actions = 4, runs = 2, horizons = [60_000_000]}'
-    values = {"runs": 100_000, "horizons": [2000, 5000], "policies": ["ucb", "c-ucb"]}
+    long_cell = '{name = "paper-worst-case", actions = 4, runs = 1, horizons = [50_000_000]}'
+    values = {"runs": 20_000, "horizons": [2000, 5000], "policies": ["ucb", "c-ucb"]}
     values["environment"] = f"{WORST_CASE}, {long_cell}"
     seconds, _ = measure(command(folder, "unbroken", **values))
+    expected = (folder / "unbroken" / "summary.csv").read_bytes()
     arguments, generator = command(folder, "killed", **values), random.Random(0)
-    landed = in_checkpoints = 0
+    landed, with_checkpoints, verdicts = 0, 0, []
+
+    def finish() -> None:
+        verdicts.append((folder / "killed" / "summary.csv").read_bytes() == expected)
+        shutil.rmtree(folder / "killed")
+
     while landed < options.kills:
         process = start(arguments)
-        with contextlib.suppress(psutil.TimeoutExpired):
-            process.wait(generator.uniform(0.5, 2.5 + 2 * seconds / options.kills))
-            break
-        process.kill()
-        process.wait()
-        landed += 1
-        in_checkpoints += any(folder.glob("killed/pieces/*/*.unfinished"))
-    last, _ = measure(arguments)
-    tables = {(folder / name / "summary.csv").read_bytes() for name in ("unbroken", "killed")}
-    print(f"{landed} kills, {in_checkpoints} with checkpoints on disk")
-    print(f"  unbroken: {seconds:.0f} s; the last start: {last:.0f} s")
-    print(f"  summary.csv is {'identical' if len(tables) == 1 else 'DIFFERENT'}")
+        try:
+            process.wait(generator.uniform(0, 0.6 * seconds))
+        except psutil.TimeoutExpired:
+            process.kill()
+            process.wait()
+            landed += 1
+            with_checkpoints += any(folder.glob("killed/pieces/*/*.unfinished"))
+        else:
+            finish()
+    measure(arguments)
+    finish()
+    print(f"{landed} kills, {with_checkpoints} with checkpoints on disk; unbroken: {seconds:.0f} s")
+    print(f"  summary.csv is identical in {sum(verdicts)} of the {len(verdicts)} sweeps that ended")
 
 
 def main() -> None:

@@ -120,7 +120,7 @@ def _entry(
         is_axis = _depth(value) > ranks.get(key, _rank(parameters[key]))
         axes += [key] * is_axis
         given = as_list(key, value) if is_axis else [value]
-        options[key] = [_typed(parameters[key], each) for each in given]
+        options[key] = [_typed(parameters[key], each, ranks.get(key)) for each in given]
     return Entry(table, options, settings, axes)
 
 
@@ -133,19 +133,28 @@ def _depth(value: Any) -> int:
 def _rank(parameter: inspect.Parameter) -> int:
     """How deeply one value of the parameter is nested. Only a deeper list is an axis."""
     words = set(re.findall(r"\w+", str(parameter.annotation).lower()))
-    return _depth(parameter.default) or int(bool(words & _LIST_WORDS))
+    # An untyped option with no default to go by is how arrays are declared.
+    is_array = "any" in words and (
+        parameter.default is None or parameter.default is parameter.empty
+    )
+    return _depth(parameter.default) or int(is_array or bool(words & _LIST_WORDS))
 
 
-def _typed(parameter: inspect.Parameter, value: Any) -> Any:
+def _typed(parameter: inspect.Parameter, value: Any, rank: int | None) -> Any:
     """`value`, checked against the annotation, since users' classes seldom check their fields."""
     if isinstance(value, Mapping):
         raise InputError(f"{parameter.name} must be a value or a list of them, got a table")
     for kind, check in _PLAIN_TYPES.items():
         if parameter.annotation in (kind, kind.__name__):
             return check(parameter.name, value)
-    # A field that is compiled in must be hashable.
-    is_tuple = "tuple" in str(parameter.annotation).lower() and isinstance(value, list)
-    return tuple(value) if is_tuple else value
+    annotation = str(parameter.annotation).lower()
+    if isinstance(value, list) and "tuple" in annotation:
+        # A field that is compiled in must be hashable.
+        return tuple(value)
+    if isinstance(value, list) and (rank or "array" in annotation):
+        checks.real_array(parameter.name, value, finite=False)
+        return np.array(value)
+    return value
 
 
 def environment_points(entry: Entry, folder: Path) -> Iterator[Point]:

@@ -183,10 +183,12 @@ class Results:
 
         if not self._cells:
             return pd.DataFrame(columns=["environment", "horizon", "policy"])
-        frames = [pd.DataFrame(tables.pop(cell["id"]), copy=False) for cell in self._cells]
+        ordered = [tables[cell["id"]] for cell in self._cells]
+        lengths = [len(next(iter(table.values()))) for table in ordered]
         cells = self._frame([self._identity(cell) for cell in self._cells])
-        repeated = cells.iloc[cells.index.repeat([len(frame) for frame in frames])]
-        values = pd.concat(frames, ignore_index=True)
+        repeated = cells.iloc[cells.index.repeat(lengths)]
+        names = dict.fromkeys(name for table in ordered for name in table)
+        values = pd.DataFrame({name: _column(ordered, lengths, name) for name in names})
         return pd.concat([repeated.reset_index(drop=True), values], axis=1)
 
     def _require_memory(self, rows: int) -> None:
@@ -201,6 +203,14 @@ def _whole(cell: _Record) -> Span:
 def _numbers(whole: Span) -> dict[str, np.ndarray]:
     instances, runs = np.divmod(np.arange(whole.size), len(whole.runs))
     return {"instance": instances, "run": runs}
+
+
+def _column(tables: list[_Record], lengths: list[int], name: str) -> np.ndarray:
+    """One column of all the tables, with NaN where one lacks it."""
+    pairs = zip(tables, lengths, strict=True)
+    parts = [table[name] if name in table else np.full(size, np.nan) for table, size in pairs]
+    kinds = {part.dtype.kind for part in parts}
+    return np.concatenate(parts, dtype=object if "b" in kinds and len(kinds) > 1 else None)
 
 
 def _assembled(whole: Span, parts: Iterator[tuple[Span, _Record]]) -> dict[str, np.ndarray]:

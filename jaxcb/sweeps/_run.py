@@ -32,8 +32,8 @@ from ._user_code import importing_from
 # Python, JAX, pandas and the compiler at work.
 _BASE_BYTES = 600 * 10**6
 _BYTES_PER_CELL = 4000
-# Two pieces play at once, and each is held as arrays and then as a file, which grows by doubling.
-_COPIES_OF_A_PIECE = 6
+# A piece is held as arrays and then as a file, which grows by doubling.
+_COPIES_OF_A_RESULT = 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -91,13 +91,11 @@ def run(
         raise InputError("devices cannot be given with a scheduler: each worker uses all its own")
     with contextlib.ExitStack() as contexts:
         sweep = contexts.enter_context(_checked(spec, shard, block_size, devices))
-        if not Path(out).exists():
-            sweep.require_space(Path(out), sweep.left(Store(Path(out))))
+        sweep.require_space(Path(out))
         client = None if scheduler is None else contexts.enter_context(connected(scheduler))
         folder = contexts.enter_context(open_folder(out, sweep.manifest, sweep.shard))
         resumed = sweep.resumable(folder.unfinished(), folder.store)
         batches = sweep.left(folder.store, [batch for batch, _ in resumed])
-        sweep.require_space(folder.path, batches)
         schedule = Schedule(sweep.grid, sweep.batcher, sweep.sizes, batches, resumed)
         crew: LocalCrew | ClusterCrew
         if client is None:
@@ -164,7 +162,8 @@ class _Sweep:
         self.manifest = make_manifest(
             grid, batcher.action_labels, describe_machine(batcher.devices)
         )
-        playing = max(map(self._playing_bytes, self.left(None)), default=0)
+        self._everything = self.left(None)
+        playing = max(map(self._playing_bytes, self._everything), default=0)
         largest = max(whole.size for whole in wholes)
         summing = BYTES_TO_SUMMARISE_A_RUN * largest
         self.memory_bytes = _BASE_BYTES + _BYTES_PER_CELL * len(wholes) + playing + summing
@@ -175,12 +174,14 @@ class _Sweep:
         require_memory(self.memory_bytes, what, advice)
 
     def _playing_bytes(self, batch: Batch) -> int:
+        """What two of the batch's largest pieces hold, since two play at once."""
         width = self.sizes.width(batch)
         runs = min(batch.size, math.ceil(1.25 * self.sizes.most(batch, width)))
         playing = self.batcher.footprint(batch).playing
         layout = Layout.of(1, runs, width, playing, self.batcher.devices)
         blocks = 2 * min(layout.waves, self.sizes.threads) * layout.slots * width * playing
-        return blocks + _COPIES_OF_A_PIECE * runs * self.sizes.bytes_per_run(batch)
+        result, tables = self.sizes.bytes_per_run(batch)
+        return blocks + 2 * runs * (_COPIES_OF_A_RESULT * result + tables)
 
     def left(self, store: Store | None, under_way: Sequence[Batch] = ()) -> list[Batch]:
         """The runs to play that are neither stored nor `under_way`."""
@@ -212,11 +213,13 @@ class _Sweep:
     def disk_bytes(self, batches: list[Batch]) -> int:
         return sum(batch.size * self.batcher.footprint(batch).stored for batch in batches)
 
-    def require_space(self, out: Path, batches: list[Batch]) -> None:
+    def require_space(self, out: Path) -> None:
         existing = next(each for each in [out.absolute(), *out.absolute().parents] if each.exists())
-        needed, usage = self.disk_bytes(batches), shutil.disk_usage(existing)
+        usage = shutil.disk_usage(existing)
         # Some network file systems report no size at all.
-        if usage.total and needed > usage.free:
+        if not usage.total or self.disk_bytes(self._everything) <= usage.free:
+            return
+        if (needed := self.disk_bytes(self.left(Store(out)))) > usage.free:
             raise InputError(
                 f"the runs would need {readable_size(needed)} in {out}, and its disk has "
                 f"{readable_size(usage.free)} free: make room, or ask for fewer runs or "

@@ -19,7 +19,9 @@ from ._numerics import describe_machine
 _SECONDS_PER_PIECE = 1.5
 # Before any has been timed: about a second of the slowest policies, for each thread.
 _FIRST_ROUNDS = 2**22
-_BYTES_PER_PIECE = 2**23
+_BYTES_PER_PIECE = 2**22
+# Tables of instances are never written, so a piece may have more of them than of results.
+_TABLES_PER_RESULT = 8
 
 
 class Sizes:
@@ -37,11 +39,13 @@ class Sizes:
         return width * len(self._batcher.devices) * self.threads
 
     def most(self, batch: Batch, width: int) -> int:
-        return max(self.least(width), _BYTES_PER_PIECE // self.bytes_per_run(batch))
+        result, tables = self.bytes_per_run(batch)
+        return max(self.least(width), _BYTES_PER_PIECE // (result + tables // _TABLES_PER_RESULT))
 
-    def bytes_per_run(self, batch: Batch) -> int:
+    def bytes_per_run(self, batch: Batch) -> tuple[int, int]:
+        """A run's result, and its share of its instance's tables."""
         footprint = self._batcher.footprint(batch)
-        return footprint.result + footprint.instance // len(batch.span.runs)
+        return footprint.result, footprint.instance // len(batch.span.runs)
 
     def load(self, runs: int, width: int) -> float:
         """The share of the machine that a piece of this many runs can keep busy."""

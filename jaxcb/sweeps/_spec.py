@@ -133,7 +133,7 @@ def _checked(document: dict[str, Any], folder: Path) -> Spec:
         seed=checks.whole_number("seed", rest.get("seed", 0), least=0, most=checks.MAX_SEED),
         runs=take_runs(rest),
         horizons=take_horizons(rest),
-        curve_points=checks.whole_number("curve_points", rest.get("curve_points", 100)),
+        curve_points=checks.whole_number("curve_points", rest.get("curve_points", 50)),
         settings=take_settings(rest),
         environments=_tables(rest, "environments", Environment),
         policies=_tables(rest, "policies", Policy),
@@ -163,7 +163,7 @@ def _tables(document: dict[str, Any], key: str, kind: type) -> list[Table]:
                 for option in options.keys() & values.keys():
                     raise InputError(f"{option} is given twice: in the name and as a key")
                 shown = subject if isinstance(subject, str) else type(subject).__name__
-                place = f"[[{key}]] no. {number} ({shown})"
+                place = f"[[{key}]] no. {number} ({shown if shown.isprintable() else repr(shown)})"
                 tables.append(Table(place, subject, is_file, label, options | values))
     return tables
 
@@ -205,8 +205,10 @@ def take_horizons(values: dict[str, Any]) -> list[int] | None:
 def take_settings(values: dict[str, Any], leave: Any = ()) -> dict[str, list[Any]]:
     """Remove the settings from a table, but for any that `leave` claims as its own option."""
     return {
-        key: [check(key, each) for each in as_list(key, values.pop(key))]
-        for key, (_, check) in SETTINGS.items()
+        key: [
+            each if each is default else check(key, each) for each in as_list(key, values.pop(key))
+        ]
+        for key, (default, check) in SETTINGS.items()
         if key in values and key not in leave
     }
 

@@ -165,4 +165,6 @@ def test_a_folder_of_format_1_still_opens():
         final = table[table.get("round", table["horizon"]) == 60]
         means = final.groupby(cells, sort=False)[column].mean()
         np.testing.assert_allclose(means, stored["mean_regret"], rtol=1e-12)
+    switched = results.runs().groupby("policy")["switched"]
+    assert switched.count().to_dict() == {"=1+1": 12, "ucb:delta=0.1": 0, "ucb:delta=0.01": 0}
     assert results.manifest["version"] == 1

@@ -19,6 +19,7 @@ class Tuned(jaxcb.policies.UCB):
     seed: int = 0
     batch_size: int = 1
     weights: tuple[int, ...] = (1,)
+    prior: object = jaxcb.field(default=None, ndim=1)
 
 
 def cells(given):
@@ -108,6 +109,10 @@ def test_a_list_valued_option_is_an_axis_only_as_a_list_of_lists():
         {"bases": "[ucb]"},
     ]
     assert len(cells(spec(policies=[{"name": Tuned(), "weights": [1, 2]}]))) == 1
+    (cell,) = make_grid(read_spec(spec(policies=[{"name": Tuned(), "prior": [1, 2.5]}]))).cells
+    assert cell.policy.value.prior.tolist() == [1, 2.5]
+    parallel = {"name": "parallel", "causes": 2, "chances": [0.2, 0.5]}
+    assert len(cells(spec(environments=[parallel], policies=["ucb"]))) == 1
 
 
 def test_axes_that_share_a_name_get_a_column_each():
