@@ -29,7 +29,7 @@ def diagnose(
         ),
     ] = None,
     runs: Annotated[int, typer.Option(help="Runs per policy.")] = 512,
-    replicates: Annotated[int, typer.Option(help="Log: bootstrap replicates.")] = 100,
+    replicates: Annotated[int, typer.Option(help="Log: bootstrap replicates.")] = 80,
     batch_size: Annotated[int, typer.Option(help="Rounds between updates of the policy.")] = 1,
     seed: Annotated[int, typer.Option(help="The random seed.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")] = False,

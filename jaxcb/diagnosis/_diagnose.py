@@ -39,7 +39,7 @@ def diagnose(
     horizon: int,
     policies: Policy | str | Sequence[Policy | str] | None = None,
     runs: int = 512,
-    replicates: int = 100,
+    replicates: int = 80,
     batch_size: int = 1,
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
