@@ -1,6 +1,7 @@
 """Gradient ascent on the smoothed regret, from many starts at once, as the temperature falls."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -51,7 +52,11 @@ class _Restarts(NamedTuple):
 
 
 class Climber:
-    """Moves blocks of restarts, one block to a device, with a host thread for each spare core."""
+    """Moves blocks of restarts, which are dealt out to the devices and driven by host threads.
+
+    Each block is sharded to one device. A program partitioned over a mesh is simplified
+    differently by XLA, and would round differently from the same program on a single device.
+    """
 
     def __init__(
         self, judge: Judge, budget: Budget, rng: np.random.Generator, optimizer: Any
@@ -63,34 +68,32 @@ class Climber:
         self._first_points = random_points(rng, budget.candidates, region.size) / 2
         words = rng.integers(2**32, size=2, dtype=np.uint32)
         goal = _Goal(judge.policy, judge.baseline, region, np.int32(judge.horizon), words)
-        self._goal = self._on_each_device(goal)
-        self._start, self._advance = _compiled(
-            self._devices, _ADAM if optimizer is None else optimizer
-        )
+        self._goal = _in_one_slot(goal)
+        self._optimizer = _ADAM if optimizer is None else optimizer
 
     def stages(self) -> Iterator[Stage]:
         """The restarts' progress, with an exact scoring of them all now and then."""
         judge, budget, points = self._judge, self._budget, self._first_points
         done, scorings, last = 0, 0, budget.iterations or MAX_ITERATIONS
         per_call = min(_ITERATIONS_PER_CALL, math.ceil(last / _SCORINGS))
-        waves = self._waves(points)
-        with ThreadPoolExecutor(workers(self._devices)) as pool:
+        blocks = self._blocks(points)
+        with ThreadPoolExecutor(workers(self._devices) * len(self._devices)) as pool:
             while True:
                 spent, count = budget.spent(done), min(per_call, last - done)
                 temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
                 move = functools.partial(self._move, done, count, temperature, _LAST_RATE**spent)
-                moved = pool.map(move, waves)
+                moved = pool.map(move, blocks)
                 if done == 0:
                     # The simulator compiles while the gradient does.
                     yield Stage(0, points, judge.score(points, budget.trial_runs))
-                waves = list(moved)
+                blocks = list(moved)
                 if done == 0:
                     # Compiling must not use up the high temperatures.
                     budget = budget.remainder()
                 done += count
-                points = np.concatenate([wave.points for wave in waves])
+                points = np.concatenate([block.points for block in blocks])
                 points = points.reshape(-1, points.shape[-1])[: budget.candidates]
-                values = np.concatenate([wave.values for wave in waves]).ravel()[: len(points)]
+                values = np.concatenate([block.values for block in blocks]).ravel()[: len(points)]
                 scores = None
                 if (due := math.floor(budget.spent(done) * _SCORINGS)) > scorings:
                     scores, scorings = judge.score(points, budget.trial_runs), due
@@ -102,29 +105,34 @@ class Climber:
 
         It is read from steps of length zero, which spares a compilation.
         """
-        (wave,) = self._waves(point[None])
+        (block,) = self._blocks(point[None])
         numbers = range(MAX_ITERATIONS, MAX_ITERATIONS + _READINGS)
-        readings = [self._move(number, 1, TEMPERATURE, 0.0, wave).values for number in numbers]
+        readings = [self._move(number, 1, TEMPERATURE, 0.0, block).values for number in numbers]
         return float(np.mean(np.asarray(readings, np.float64)[:, 0, 0]))
 
-    def _waves(self, points: np.ndarray) -> list[_Restarts]:
-        """Blocks that are short of restarts repeat some."""
-        shape = (len(self._devices), self._width, points.shape[1])
-        count = math.ceil(points.size / math.prod(shape))
-        return list(map(self._start, np.resize(points, (count, *shape)).astype(float_type())))
+    def _blocks(self, points: np.ndarray) -> list[_Restarts]:
+        """A block that is short of restarts repeats some."""
+        shape = (math.ceil(len(points) / self._width), 1, self._width, points.shape[1])
+        blocks = np.resize(points, shape).astype(float_type())
+        return [
+            _compiled(device, self._optimizer)[0](block)
+            for block, device in zip(blocks, itertools.cycle(self._devices))
+        ]
 
     def _move(
-        self, done: int, count: int, temperature: float, rate: float, wave: _Restarts
+        self, done: int, count: int, temperature: float, rate: float, block: _Restarts
     ) -> _Restarts:
-        schedule = self._on_each_device((done, count, temperature, rate))
-        return jax.block_until_ready(self._advance(self._goal, schedule, wave))
-
-    def _on_each_device(self, tree: Any) -> Any:
-        return jax.tree.map(lambda leaf: np.stack([leaf] * len(self._devices)), canonical(tree))
+        advance = _compiled(block.points.device, self._optimizer)[1]
+        schedule = _in_one_slot((done, count, temperature, rate))
+        return jax.block_until_ready(advance(self._goal, schedule, block))
 
 
-@functools.lru_cache(maxsize=16)
-def _compiled(devices: tuple[Any, ...], optimizer: Any) -> tuple[Any, Any]:
+def _in_one_slot(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[None], canonical(tree))
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(device: Any, optimizer: Any) -> tuple[Any, Any]:
     optimizer = optax.with_extra_args_support(optimizer)
 
     def start(points: Array) -> _Restarts:
@@ -142,7 +150,7 @@ def _compiled(devices: tuple[Any, ...], optimizer: Any) -> tuple[Any, Any]:
 
         return lax.fori_loop(done, done + count, iterate, restarts)
 
-    return _on_each(devices, start), _on_each(devices, advance)
+    return _on_each((device,), start), _on_each((device,), advance)
 
 
 def _loss(goal: _Goal, temperature: Array, words: Array, point: Array) -> Array:

@@ -15,6 +15,11 @@ from ..policies._hac_ucb import HACUCB
 # Large enough to win or lose any soft-max, and small enough to subtract.
 _HUGE = 1e9
 _LEAST_SPREAD = 1e-3
+# Rows this close count as the same, by degrees, so that the regret stays smooth in them.
+_TWIN_DISTANCE = 1e-4
+_TWIN_YIELD = 30.0
+# Comparing every pair of rows would cost more than the rest beyond this.
+_MOST_ACTIONS_PAIRED = 512
 
 
 def pooling(policy: Any, state: Any) -> str:
@@ -32,11 +37,32 @@ def reward_width(task: Task) -> Array:
     return jnp.where(jnp.isfinite(high - low), high - low, 1)
 
 
+def draw_heirs(policy: Any, task: Task, key: Array | None) -> Array | None:
+    """`[A, A]`, where each action's share of HAC-UCB's pooled play goes: to one of its twins.
+
+    Of several actions with the same marginals HAC-UCB plays only the one that it is shown first,
+    and its test soon has many observations of that one. Sharing the rounds among them would put
+    off the switch. The order is random, or with no key the given one.
+    """
+    if not isinstance(policy, HACUCB) or task.actions > _MOST_ACTIONS_PAIRED:
+        return None
+    rows = task.marginals
+    order = jnp.arange(task.actions, dtype=rows.dtype)
+    if key is not None:
+        draws = jax.random.uniform(key, order.shape, order.dtype)
+        order = (draws[:, None] > draws).sum(1).astype(rows.dtype)
+    likeness = jnp.exp(-((rows[:, None] - rows) ** 2).sum(-1) / _TWIN_DISTANCE**2)
+    earlier = jnp.where(order[:, None] > order, likeness, 0).sum(1)
+    claims = likeness / (1 + (_TWIN_YIELD * earlier) ** 2)
+    return claims / claims.sum(1, keepdims=True)
+
+
 def soft_play(
     policy: Any,
     by: str,
     state: Any,
     least_margin: Array,
+    heirs: Array | None,
     task: Task,
     t: Array,
     rounds: Array,
@@ -57,7 +83,10 @@ def soft_play(
     least_margin = jnp.minimum(least_margin, margin)
     trust = jax.nn.sigmoid(least_margin)
     pooled, own = policy._indices(state, task)
-    chosen = trust * _soft_max(pooled, pooled_unit) + (1 - trust) * _soft_max(own, own_unit)
+    trusting = _soft_max(pooled, pooled_unit)
+    if heirs is not None:
+        trusting = jnp.dot(trusting, heirs, precision="highest")
+    chosen = trust * trusting + (1 - trust) * _soft_max(own, own_unit)
     return forced / task.actions + (1 - forced) * chosen, least_margin
 
 

@@ -27,7 +27,7 @@ from ._feedback import (
     possible_sums,
 )
 from ._probe import guard_flat_fields, require_smooth
-from ._shares import pooling, reward_width, soft_play
+from ._shares import draw_heirs, pooling, reward_width, soft_play
 
 TEMPERATURE = 0.03
 _MOST_STEPS = 100_000
@@ -70,7 +70,7 @@ def smoothed_regret(
     """
     policy = as_policy(policy)
     _require_table(env)
-    options = {"seed": 0, "instance": 0, "run": 0, "batch_size": 1}
+    options: dict[str, Any] = {"seed": 0, "instance": 0, "run": 0, "batch_size": 1}
     arguments = (policy, env, told_marginals)
     if is_traced(arguments) and not is_traced(known := lax.stop_gradient(arguments)):
         # Under `grad` alone the numbers are known, so they can still be checked.
@@ -127,13 +127,15 @@ def diffuse(
     state = policy.init(task)
     by = pooling(policy, state)
     shape = pooled_shape(by, task.actions, task.contexts)
-    noise = None if words is None else draw_noise(as_key(words[0], words[1]), steps, shape, dtype)
+    key = None if words is None else as_key(words[0], words[1])
+    noise = None if key is None else draw_noise(key, steps, shape, dtype)
+    heirs = draw_heirs(policy, task, None if words is None else as_key(~words[0], words[1]))
 
     def step(carry: Any, inputs: Any) -> tuple[Any, Array]:
         state, least_margin, counts, sums, absorbed = carry
         t, rounds, noise = inputs
         shares, least_margin = soft_play(
-            policy, by, state, least_margin, task, t, rounds, temperature
+            policy, by, state, least_margin, heirs, task, t, rounds, temperature
         )
         more_counts, more_sums = feedback(moments, by, shares, rounds, noise, reward_width(task))
         counts, sums = counts + more_counts, sums + more_sums

@@ -143,7 +143,7 @@ def _report(found: Any, environment: Path, summary: Path, history: Path, picture
     results = [each for each in (found.result, found.baseline_result) if each is not None]
     write_csv(comparison_table(environment.name, results), summary)
 
-    rows = [(each.policies.item(), each.mean, each.standard_error) for each in results]
+    rows: list[Any] = [(each.policies.item(), each.mean, each.standard_error) for each in results]
     if found.excess is not None:
         rows.append(("difference", *found.excess))
     print_table(

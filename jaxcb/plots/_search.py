@@ -41,7 +41,8 @@ def plot_search(found: Found, *, compare: Sequence[Policy | str] | None = None) 
     tables.append(("Means E[Y | a, z]", env.means, "Greens"))
 
     figure = Figure(figsize=(12.8, 8.8), layout="constrained")
-    upper, lower = figure.subfigures(2, 1, height_ratios=(1.25, 1))
+    grid = figure.add_gridspec(2, 1, height_ratios=(1.25, 1))
+    upper, lower = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     *table_axes, for_means, for_plays = upper.subplots(1, len(tables) + 2, sharey=True)
     for ax, (title, table, colours) in zip(table_axes, tables, strict=True):
         _draw_table(ax, title, table, colours, env.context_labels)
@@ -91,7 +92,7 @@ def _draw_table(ax: Axes, title: str, table: np.ndarray, colours: str, labels: A
 
 def _label_ticks(axis: Any, name: str, count: int, labels: Sequence[str] | None) -> None:
     axis.set_label_text(name)
-    places = np.arange(0, count, -(-count // _MOST_TICKS))
+    places = range(0, count, -(-count // _MOST_TICKS))
     texts = [str(place) if labels is None else labels[place] for place in places]
     short = [
         text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…" for text in texts

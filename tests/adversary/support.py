@@ -1,0 +1,93 @@
+"""Policies as users write them, some of which cannot be smoothed."""
+
+import jax
+import jax.numpy as jnp
+
+import jaxcb
+
+
+class ByAction(jaxcb.IndexPolicy):
+    def init(self, task):
+        return jaxcb.Tally.by_action(task)
+
+
+class VarianceAware(jaxcb.IndexPolicy):
+    """Divides by its counts and takes a root of mean (1 - mean): both traps for a gradient."""
+
+    weight: float = 1.0
+
+    def init(self, task):
+        return {"cells": jaxcb.Tally.by_cell(task)}
+
+    def index(self, state, task, t, key):
+        count, total = state["cells"].count.sum(1), state["cells"].total.sum(1)
+        mean, level = total / count, jnp.log(t + 2.0) / count
+        bonus = jnp.sqrt(mean * (1 - mean) * level) + level
+        return jnp.where(count == 0, jnp.inf, mean + self.weight * bonus)
+
+
+class Noisy(ByAction):
+    def index(self, state, task, t, key):
+        return state.mean + jax.random.normal(key, (task.actions,)) * state.inverse_root
+
+
+class Voting(ByAction):
+    def index(self, state, task, t, key):
+        return jax.nn.one_hot(state.mean.argmax(), task.actions)
+
+
+class Tabulated(ByAction):
+    def index(self, state, task, t, key):
+        return state.mean + jnp.linspace(1, 0, 100)[state.count]
+
+
+class Committing(ByAction):
+    explore: float = 30.0
+    bonus: float = 1.0
+
+    def index(self, state, task, t, key):
+        return state.mean + jnp.where(t < self.explore, self.bonus, 0) * state.inverse_root
+
+
+class Doubling(ByAction):
+    """Its update is its own, and the inherited absorb knows nothing of it."""
+
+    def update(self, state, task, choice, outcome):
+        return state.add(choice.action, outcome._replace(reward=2 * outcome.reward))
+
+    def index(self, state, task, t, key):
+        return state.mean + state.inverse_root
+
+
+class DoublingBoth(Doubling):
+    def absorb(self, state, task, counts, sums):
+        return state.absorb(counts, 2 * sums)
+
+
+class Untallied(jaxcb.IndexPolicy):
+    def init(self, task):
+        return jnp.zeros(task.actions)
+
+    def update(self, state, task, choice, outcome):
+        return state.at[choice.action].add(outcome.reward - 1)
+
+    def index(self, state, task, t, key):
+        return state
+
+
+class Contrary(jaxcb.policies.UCB):
+    def act(self, state, task, t, key):
+        return jaxcb.Choice(jnp.argmin(self.index(state, task, t, key)))
+
+
+class Rotating(jaxcb.Policy):
+    """Its regret is known exactly: the horizon times the mean gap."""
+
+    def init(self, task):
+        return ()
+
+    def act(self, state, task, t, key):
+        return jaxcb.Choice(t % task.actions)
+
+    def update(self, state, task, choice, outcome):
+        return state

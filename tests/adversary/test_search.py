@@ -1,0 +1,209 @@
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+
+import jaxcb
+from jaxcb.adversary import SearchInterrupted, Space, _gradient, _judge, search
+from jaxcb.plots._search import plot_search
+
+from .support import Rotating
+
+SPACE = Space(4, 2, max_benign_gap=0.3)
+SMALL = {"horizon": 500, "iterations": 80, "candidates": 16, "runs": 256}
+FLAGS = ["--actions", 4, "--contexts", 2, "--max-benign-gap", 0.3]
+FLAGS += [word for name, value in SMALL.items() for word in (f"--{name}", value)]
+
+
+@pytest.fixture(scope="module")
+def found():
+    return search("c-ucb", SPACE, **SMALL)
+
+
+def test_the_gradient_hides_the_best_action_from_c_ucb(found):
+    # Hiding one action that is better by the benign gap costs C-UCB that much in every round.
+    assert found.method == "gradient"
+    assert found.regret / 500 > 0.3
+    assert found.history.best_trial.iloc[0] < 0.8 * found.regret
+    assert jaxcb.benign_gap(found.environment) <= 0.3
+    assert found.smoothed_objective != found.regret
+    assert found.smoothed_objective == pytest.approx(found.regret, rel=0.2)
+    assert found.excess is None
+
+
+def test_the_reported_runs_are_exact_shuffled_and_fresh(found, monkeypatch):
+    again = jaxcb.simulate("c-ucb", found.environment, horizon=500, runs=256, shuffle_actions=True)
+    assert (found.regret, found.standard_error) == (again.mean, again.standard_error)
+
+    calls = []
+
+    def recording(*arguments, **options):
+        calls.append(jaxcb.simulate(*arguments, **options))
+        assert options["shuffle_actions"]
+        return calls[-1]
+
+    monkeypatch.setattr(_judge, "simulate", recording)
+    repeat = search("c-ucb", SPACE, **SMALL)
+    assert repeat.regret == found.regret
+    assert repeat.result is calls[-1]
+    assert all(repeat.result.instances not in trial.instances for trial in calls[:-1])
+
+
+def test_new_limits_horizons_and_seeds_compile_nothing(found, count_compilations):
+    with count_compilations() as compiled:
+        other = search("c-ucb", Space(4, 2, max_benign_gap=0), **SMALL | {"horizon": 300}, seed=5)
+    assert not compiled
+    assert other.regret / 300 < 0.1
+
+
+def test_several_devices_give_the_same_numbers(found):
+    program = f"""
+import jax
+from jaxcb.adversary import Space, search
+assert jax.local_device_count() == 2
+found = search("c-ucb", Space(4, 2, max_benign_gap=0.3), **{SMALL})
+print(found.environment.means.tolist(), found.regret, found.smoothed_objective)
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    expected = f"{found.environment.means.tolist()} {found.regret} {found.smoothed_objective}"
+    assert output.strip() == expected
+
+
+def test_evolution_is_the_default_without_a_gradient_and_beats_the_control():
+    options = {"horizon": 40, "iterations": 40, "runs": 128}
+    evolved = search(Rotating(), Space(4, 2), **options)
+    control = search(Rotating(), Space(4, 2), method="random", **options)
+    # The worst case for a rotation is one action that always pays and three that never do.
+    assert (evolved.method, evolved.smoothed_objective) == ("evolution", None)
+    assert control.regret < evolved.regret == pytest.approx(30, rel=0.01)
+    assert list(evolved.history.iteration) == list(range(1, 41))
+
+
+def test_a_baseline_is_subtracted_on_the_same_draws(found):
+    # A rotation loses most to C-UCB where C-UCB does well.
+    against = search(
+        Rotating(), SPACE, baseline="c-ucb", trial_runs=64, **SMALL | {"iterations": 15}
+    )
+    assert against.excess == pytest.approx(
+        jaxcb.paired_difference(against.result, against.baseline_result)
+    )
+    assert against.excess.mean > 250
+    assert against.baseline_result.mean < 0.2 * found.regret
+
+
+def test_the_smoothed_loss_subtracts_the_baseline():
+    point = np.random.default_rng(0).standard_normal(SPACE._region.size).astype(np.float32)
+    policies = jaxcb.make_policy("c-ucb"), jaxcb.make_policy("ucb")
+    goal = _gradient._Goal(*policies, SPACE._region, np.int32(500), None)
+    loss = jax.jit(_gradient._loss)(goal, 0.1, np.array([[0, 7]], np.uint32), point)
+    own, other = (
+        jaxcb.adversary.smoothed_regret(
+            each, SPACE._environment(point), horizon=500, temperature=0.1, key=7, steps=64
+        )
+        for each in policies
+    )
+    assert float(loss) == pytest.approx(float(other - own), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [optax.sgd(0.1), optax.adamw(0.1), optax.lbfgs(), optax.polyak_sgd(), optax.adafactor(0.1)],
+    ids=["sgd", "adamw", "lbfgs", "polyak", "adafactor"],
+)
+def test_any_optimiser_descends(optimizer, monkeypatch):
+    monkeypatch.setattr(_gradient, "_loss", lambda *given: jnp.sum((given[-1] - 2) ** 2))
+    start, advance = _gradient._compiled(jax.local_devices()[0], optimizer)
+    goal = _gradient._Goal(None, None, None, None, np.zeros((1, 2), np.uint32))
+    schedule = tuple(np.array([each]) for each in (0, 60, 0.1, 1.0))
+    ended = advance(goal, schedule, start(np.array([[[1, 3], [3, 2.5]]], np.float32)))
+    np.testing.assert_allclose(ended.points, 2, atol=0.3)
+
+
+def interrupt_halfway(done, total):
+    if done >= total / 2:
+        raise KeyboardInterrupt
+
+
+def test_ctrl_c_keeps_the_best_so_far(found):
+    with pytest.raises(SearchInterrupted) as stop:
+        search("c-ucb", SPACE, **SMALL, progress=interrupt_halfway)
+    assert stop.value.found.iterations == 40
+    assert stop.value.found.regret > 0.8 * found.regret
+
+
+def test_seconds_end_a_search_that_has_iterations_left(found):
+    ended = search("c-ucb", SPACE, **SMALL | {"iterations": 10**9}, seconds=0.001)
+    assert ended.iterations <= 10
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"method": "gradeint"}, "Did you mean 'gradient'"),
+        ({"method": "gradient", "baseline": "corral"}, "Corral cannot be smoothed"),
+        ({"method": "random", "optimizer": optax.sgd(1)}, "optimizer applies to"),
+        ({"optimizer": optax.adam}, "optimizer must be an optax optimiser"),
+        ({"iterations": 0}, "iterations must be"),
+        ({"seconds": -1}, "seconds must be"),
+        ({"method": "evolution", "candidates": 2}, "candidates must be .* at least 4"),
+        ({"candidates": 10**12}, "memory"),
+        ({"runs": 1}, "runs must be"),
+        ({"space": (4, 2)}, "space must be"),
+        ({"policy": jaxcb.policies.UCB(np.array([0.1, 0.2]))}, "one policy"),
+    ],
+)
+def test_bad_arguments_are_named(options, words):
+    with pytest.raises(jaxcb.InputError, match=words):
+        search(**{"policy": "ucb", "space": SPACE, "horizon": 100} | options)
+
+
+def test_the_picture_shows_the_tables_the_plays_and_ucb(found):
+    marginals, means, _, plays, curves, _ = plot_search(found).axes
+    assert (marginals.images[0].get_array() == found.environment.marginals).all()
+    assert (means.images[0].get_array() == found.environment.means).all()
+    shares = [bar.get_width() for bar in plays.patches]
+    assert np.dot(shares, found.result.gaps) * 500 == pytest.approx(found.regret, rel=1e-4)
+    assert [text.get_text() for text in curves.get_legend().get_texts()] == ["c-ucb", "ucb"]
+
+
+def test_the_command_saves_what_run_reproduces(found, cli, tmp_path):
+    code, output, _ = cli("search", "c-ucb", *FLAGS, "--out", tmp_path)
+    assert code == 0
+    assert f"{found.regret:.2f}" in output
+    assert (tmp_path / "search.png").read_bytes().startswith(b"\x89PNG")
+    assert list(pd.read_csv(tmp_path / "history.csv").iteration) == list(range(0, 81, 10))
+    options = ["-p", "c-ucb", "--horizon", 500, "--runs", 256, "--shuffle-actions"]
+    assert cli("run", tmp_path / "environment.json", *options, "--out", tmp_path)[0] == 0
+    for name in ("search.csv", "run.csv"):
+        assert pd.read_csv(tmp_path / name).mean_regret[0] == pytest.approx(found.regret)
+
+
+def test_the_command_saves_on_ctrl_c(found, cli, tmp_path, monkeypatch):
+    def interrupted(*arguments, **options):
+        return search(*arguments, **options | {"progress": interrupt_halfway})
+
+    monkeypatch.setattr(jaxcb.adversary, "search", interrupted)
+    code, _, errors = cli("search", "c-ucb", *FLAGS, "--out", tmp_path)
+    assert (code, "Interrupted" in errors) == (130, True)
+    assert jaxcb.load_environment(tmp_path / "environment.json").means.shape == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "words"),
+    [
+        ("[[0.5, 0.5], [0.5, 0.6]]", [], "marginals[1] sums to 1.1"),
+        ("\ufeff[[0.5, 0.5],\r\n [1, 0]]", ["--actions", 3], "marginals gives 2 and actions gives"),
+        ("[[1.0]]", ["--radius", 0.1], "near and radius go together"),
+    ],
+)
+def test_the_command_reports_bad_input(cli, tmp_path, content, flags, words):
+    (tmp_path / "rows.json").write_text(content, encoding="utf-8")
+    code, _, errors = cli("search", "ucb", "--marginals", tmp_path / "rows.json", *flags)
+    assert (code, words in errors) == (2, True)

@@ -1,0 +1,220 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxcb
+from jaxcb.adversary import smoothed_regret
+from jaxcb.adversary._feedback import draw_noise, feedback, moments_of, pooled_shape
+from jaxcb.adversary._smoothing import time_grid
+from jaxcb.environments import Empirical
+from jaxcb.policies import CUCB, CUCB2, HACUCB, UCB
+
+from . import support
+
+MARGINALS = np.array([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1], [0.3, 0.45, 0.25]])
+MEANS = np.array([[0.1, 0.8, 0.9], [0.7, 0.2, 0.1], [0.5, 0.3, 0.35]])
+ENV = jaxcb.TabularEnvironment(MARGINALS, MEANS)
+POLICIES = [
+    UCB(0.01, 1.0),
+    CUCB(0.01, 1.0),
+    CUCB2(0.2),
+    HACUCB(0.3, 1.0, slack_scale=0.01),
+    support.VarianceAware(),
+]
+
+
+@jax.jit
+@jax.value_and_grad
+def value_and_slope(arguments, temperature=0.3):
+    policy, marginals, means = arguments
+    env = jaxcb.TabularEnvironment(marginals, means)
+    return smoothed_regret(policy, env, horizon=500, temperature=temperature, key=3, steps=24)
+
+
+@pytest.mark.parametrize("policy", POLICIES, ids=lambda policy: type(policy).__name__)
+def test_gradients_match_finite_differences_and_stay_finite_at_the_edges(policy):
+    rng = np.random.default_rng(0)
+    with jax.enable_x64():
+        leaves, structure = jax.tree.flatten((policy, MARGINALS, MEANS))
+        leaves = [np.asarray(leaf, np.float64) for leaf in leaves]
+        slopes = jax.tree.leaves(value_and_slope(structure.unflatten(leaves), 0.3)[1])
+        for place, (leaf, slope) in enumerate(zip(leaves, slopes, strict=True)):
+            direction = rng.standard_normal(leaf.shape)
+            if leaf is leaves[-2]:
+                direction -= direction.mean(1, keepdims=True)
+            moved = [
+                [*leaves[:place], np.asarray(leaf + size * direction), *leaves[place + 1 :]]
+                for size in (1e-7, -1e-7)
+            ]
+            up, down = (value_and_slope(structure.unflatten(each), 0.3)[0] for each in moved)
+            along = float((slope * direction).sum())
+            assert abs(along) > 1e-3
+            assert along == pytest.approx(float(up - down) / 2e-7, rel=1e-4)
+
+        # C-UCB-2 allows a zero only in a context that no action reaches.
+        first = [0.5, 0.5, 0] if isinstance(policy, CUCB2) else [1, 0, 0]
+        edges = np.array([first, [0.3, 0.7, 0], [0.8, 0.2, 0]]), np.eye(3)[[0, 1, 1]]
+        results = value_and_slope(structure.unflatten([*leaves[:-2], *edges]), 0.03)
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
+
+
+def test_gradients_are_finite_at_the_edges_in_float32():
+    for marginals in (np.eye(3)[[0, 0, 1]], np.eye(3)[[0, 0, 0]]):
+        for means in (np.zeros((3, 3)), np.ones((3, 3)), np.eye(3)):
+            results = value_and_slope((CUCB(), marginals, means), 0.003)
+            assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
+
+
+def test_it_is_close_to_the_exact_regret_on_the_papers_worst_case():
+    env = jaxcb.make_environment("paper-worst-case")
+    exact = jaxcb.simulate("c-ucb", env, horizon=5000, runs=128, shuffle_actions=True).mean
+    smoothed = jax.vmap(
+        lambda key: smoothed_regret("c-ucb", env, horizon=5000, temperature=0.01, key=key)
+    )(jax.random.split(jax.random.key(0), 64))
+    assert smoothed.mean() == pytest.approx(exact, rel=0.1)
+    assert smoothed.std() > 0
+
+
+def plain_ucb(horizon, temperature):
+    """The noiseless recursion, one round to a step."""
+    means, counts, total = ENV.action_means(), np.zeros(3), 0
+    for t in range(horizon):
+        seen = np.maximum(counts, 1)
+        index = counts * means / seen + np.sqrt(np.log(horizon) / seen)
+        weights = np.exp(index / (temperature * np.sqrt(3 * (np.log(horizon) + 0.1) / (t + 1))))
+        counts += weights / weights.sum()
+        total += weights @ (means.max() - means) / weights.sum()
+    return total
+
+
+def test_it_matches_numpy_and_any_horizon_reuses_the_program(count_compilations):
+    assert smoothed_regret("ucb", ENV, horizon=200, temperature=0.1) == pytest.approx(
+        plain_ucb(200, 0.1), rel=1e-3
+    )
+    with count_compilations() as compiled:
+        short, long = (smoothed_regret(UCB(), ENV, horizon=horizon) for horizon in (1, 2 * 10**9))
+    assert not compiled
+    assert short == pytest.approx(np.mean(ENV.action_means().max() - ENV.action_means()))
+    assert 0 < long < 1e-4 * 2 * 10**9
+
+
+def test_the_learner_acts_on_what_it_is_told():
+    env = jaxcb.TabularEnvironment([[0.9, 0.1], [0.1, 0.9]], [[0.9, 0.1]] * 2)
+    lie = env.marginals[::-1]
+    assert smoothed_regret("c-ucb", env, horizon=5000) < 50
+    lied_to = smoothed_regret("c-ucb", env, horizon=5000, told_marginals=lie)
+    assert lied_to == pytest.approx(0.64 * 5000, rel=0.02)
+    assert smoothed_regret("c-ucb", env.replace(told_marginals=lie), horizon=5000) == lied_to
+
+
+def test_hac_ucb_switches_where_c_ucb_is_stuck():
+    env = jaxcb.make_environment("paper-worst-case")
+    policy = HACUCB(trust_marginals=True)
+    exact = jaxcb.simulate(policy, env, horizon=20_000, runs=128, shuffle_actions=True)
+    assert exact.diagnostics["switched"].all()
+    assert smoothed_regret(policy, env, horizon=20_000) == pytest.approx(exact.mean, rel=0.3)
+
+
+@pytest.mark.parametrize("horizon", [1, 10, 64, 65, 5000, 2e9])
+def test_the_steps_cover_the_horizon(horizon):
+    times = np.asarray(jax.jit(time_grid, static_argnums=1)(jnp.float32(horizon), 64))
+    assert (times[0], times[1], times[-1]) == (0, 1, np.float32(horizon))
+    assert (np.diff(times) >= 0).all()
+    assert (times[2:] / times[1:-1]).max() <= 2
+
+
+@pytest.mark.parametrize("by", ["action", "context", "cell"])
+def test_the_noise_has_the_variance_of_real_draws(by):
+    plays, rng, shape = np.array([200, 500, 300]), np.random.default_rng(0), pooled_shape(by, 3, 3)
+    # Pooled by context, the actions are taken as drawn at random.
+    drawn = rng.multinomial(1000, plays / 1000, 4000) if by == "context" else [plays] * 4000
+    counts = rng.multinomial(drawn, MARGINALS)
+    pooled = tuple(1 + axis for axis in (0, 1) if shape[axis] == 1)
+    real = [each.sum(pooled, keepdims=True) for each in (counts, rng.binomial(counts, MEANS))]
+    step = jax.vmap(lambda noise: feedback(moments_of(ENV), by, plays / 1000, 1000.0, noise, 1.0))
+    smooth = jax.jit(lambda key: step(draw_noise(key, 4000, shape, float)))(jax.random.key(0))
+    for ours, theirs in zip(map(np.asarray, smooth), real, strict=True):
+        np.testing.assert_allclose(ours.mean(0), theirs.mean(0), rtol=0.03)
+        np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.08, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("law", "variances"),
+    [
+        ("beta:concentration=4", [0.05, 0.032]),
+        ("gaussian:std=2", [4, 4]),
+        (Empirical([0.25, 0.75, 0.2], [0.5, 1, 1], [[0], [2]], [[2], [1]]), [0.0625, 0]),
+    ],
+)
+def test_each_reward_law_has_its_variance(law, variances):
+    env = jaxcb.TabularEnvironment([[1], [1]], [[0.5], [0.2]], law)
+    _, first, second = jax.jit(moments_of)(env)
+    np.testing.assert_allclose((second - first**2).ravel(), variances, atol=1e-6)
+
+
+def test_the_gradient_lowers_for_cuda():
+    arguments = jax.tree.map(np.float32, (CUCB(0.01, 1.0), MARGINALS, MEANS))
+    leaves, structure = jax.tree.flatten(arguments)
+    flat = jax.jit(lambda *leaves: jax.tree.leaves(value_and_slope(structure.unflatten(leaves))))
+    exported = jax.export.export(flat, platforms=["cuda"])(*leaves)
+    assert [each.shape for each in exported.out_avals] == [(), (), (), (3, 3), (3, 3)]
+    assert "custom_call" not in exported.mlir_module().replace("custom_call @Sharding", "")
+
+
+@pytest.mark.parametrize(
+    ("policy", "words"),
+    [
+        ("corral", "not an IndexPolicy"),
+        (support.Noisy(), "uses the key"),
+        (support.Voting(), "no slope in the rewards"),
+        (support.Untallied(), "no slope in the rewards"),
+        (support.Tabulated(), "fractional counts"),
+        (support.Doubling(), "does not learn what its update does"),
+        (support.Contrary(), "replaces act"),
+    ],
+)
+def test_a_policy_that_cannot_be_smoothed_is_refused(policy, words):
+    def regret(means):
+        return smoothed_regret(policy, ENV.replace(means=means), horizon=100)
+
+    for attempt in (regret, jax.jit(jax.grad(regret))):
+        with pytest.raises(ValueError, match=f"cannot be smoothed: .*{words}.*evolution"):
+            attempt(MEANS)
+
+
+def test_an_absorb_that_matches_its_update_is_accepted_under_jit():
+    regret = jax.jit(lambda env: smoothed_regret(support.DoublingBoth(), env, horizon=100))
+    assert 0 < regret(ENV) < 20
+
+
+def test_a_field_that_acts_in_jumps_gets_an_error_and_not_a_zero():
+    def regret(explore, bonus):
+        return smoothed_regret(support.Committing(explore, bonus), ENV, horizon=100)
+
+    with pytest.raises(ValueError, match=r"Committing\.explore changes the index only in jumps"):
+        jax.grad(regret, 0)(30.0, 1.0)
+    assert jax.jit(jax.grad(regret, 1))(30.0, 1.0) > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"temperature": 0}, "temperature must be above 0"),
+        ({"temperature": [0.1, 0.2]}, "temperature must be one number"),
+        ({"steps": 1}, "steps must be"),
+        ({"horizon": 0}, "horizon must be"),
+        ({"key": "a"}, "key must be"),
+        ({"env": jaxcb.stack([ENV, ENV])}, "one instance"),
+        ({"env": MEANS}, "env must be a TabularEnvironment"),
+    ],
+)
+def test_bad_arguments_are_named(options, words):
+    with pytest.raises(jaxcb.InputError, match=words):
+        smoothed_regret("ucb", **{"env": ENV, "horizon": 10} | options)
+
+
+def test_numbers_are_checked_under_grad_too():
+    env = jaxcb.TabularEnvironment(np.eye(3), MEANS)
+    with pytest.raises(jaxcb.InputError, match="c-ucb-2 needs marginals"):
+        jax.grad(lambda env: smoothed_regret("c-ucb-2", env, horizon=10))(env)
