@@ -35,7 +35,7 @@ def mean_smoothed(delta: jax.Array, batch: jaxcb.TabularEnvironment, key: jax.Ar
 
 
 def tune(batch: jaxcb.TabularEnvironment) -> float:
-    """Descend on the logit of delta, which keeps it in (0, 1)."""
+    """Descend on the logit of delta, briefly: near 1, the smoothing misses runs that lock on."""
     slope = jax.jit(jax.grad(lambda logit, key: mean_smoothed(jax.nn.sigmoid(logit), batch, key)))
     optimizer = optax.chain(optax.clip(1.0), optax.adam(optax.linear_schedule(0.5, 0, ITERATIONS)))
     logit = jnp.log(USUAL_DELTA)
