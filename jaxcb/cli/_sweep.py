@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import typer
 
-from .._core.memory import readable_size
 from ._cache import use_compilation_cache
 from ._terminal import print_table, progress_bar
 
@@ -21,7 +20,7 @@ _MOST_SECONDS_BETWEEN_LINES = 60.0
 
 def sweep(
     spec: Annotated[Path, typer.Argument(help="A TOML file that describes the grid.")],
-    out: Annotated[Path, typer.Option(help="The results folder.")] = Path("results"),
+    out: Annotated[Path | None, typer.Option(help="The results folder. [default: results]")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the spec, print its size, and stop.")
     ] = False,
@@ -38,6 +37,7 @@ def sweep(
 ) -> None:
     """Run a grid of experiments and write summary.csv. The same command again resumes."""
     from .. import sweeps
+    from .._core.memory import readable_size
 
     options: dict[str, Any] = {"shard": shard, "block_size": block_size}
     if dry_run:
@@ -48,6 +48,7 @@ def sweep(
         print(f"Disk needed: about {readable_size(size.disk_bytes)}")
         return
     use_compilation_cache()
+    out = out or Path("results")
     with _Progress() as progress:
         results = sweeps.run(spec, out, scheduler=scheduler, progress=progress, **options)
     played = f"Played {progress.total:,} rounds"

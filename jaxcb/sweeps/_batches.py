@@ -20,6 +20,7 @@ from ._job import Job
 from ._pieces import Contents
 from ._spans import Span
 from ._spec import at
+from ._user_code import digest
 
 # Building and checking an instance makes about this many float64 copies of its tables.
 _COPIES_OF_TABLES = 8
@@ -52,6 +53,7 @@ class Batch:
         options |= {"seed": grid.spec.seed, "curve_points": grid.spec.curve_points}
         return Job(
             contents=self.contents,
+            place=first.place if self.cells.size == 1 else f"{first.place}, or a cell like it",
             policies=[cell.policy.value for cell in self.cells[:, 0]],
             environments=[
                 (
@@ -174,7 +176,7 @@ def _policy_form(point: Point) -> Any:
     policy = canonical(point.value)
     leaves = zip(jax.tree.leaves(policy), _leaf_ranks(policy), strict=True)
     # An array field of undeclared rank is shared by a whole stack.
-    arrays = [(leaf.shape, leaf.dtype, rank is None and leaf.tobytes()) for leaf, rank in leaves]
+    arrays = [(leaf.shape, leaf.dtype, rank is None and digest([leaf])) for leaf, rank in leaves]
     try:
         hash(statics := tuple(getattr(policy, name) for name in policy._static_fields))
     except TypeError:

@@ -12,6 +12,7 @@ from .._engine.plan import Plan
 from .._engine.waves import Snapshot
 from ._numerics import arithmetic, describe_machine
 from ._pieces import DAMAGE, header_of, open_archive, pack
+from ._user_code import is_key, numbers_of
 
 _SECONDS_BETWEEN_SAVES = 2.0
 # A slow disk is given this many times as long between saves as a save takes.
@@ -73,18 +74,13 @@ class Keeper:
             raise TurnOver
 
 
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
 def _raw(leaf: Any) -> np.ndarray:
     """Bytes, because NumPy's format knows neither keys nor bfloat16."""
-    array = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-    return np.frombuffer(array.tobytes(), np.uint8)
+    return np.frombuffer(numbers_of(leaf).tobytes(), np.uint8)
 
 
 def _restored(raw: np.ndarray, blank: Any) -> Any:
-    if _is_key(blank):
+    if is_key(blank):
         words = _restored(raw, jax.random.key_data(blank))
         return jax.random.wrap_key_data(words, impl=jax.random.key_impl(blank))
     array = raw.view(blank.dtype).reshape(blank.shape).copy()

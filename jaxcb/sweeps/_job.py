@@ -17,6 +17,7 @@ from ._checkpoints import Keeper
 from ._numerics import Numerics
 from ._pieces import DIAGNOSTIC, Contents, pack
 from ._reversed import Reversed
+from ._spec import at
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +25,13 @@ class Job:
     """Policies of one form on environments of one shape, for some instances and runs.
 
     Attributes:
+        place: Where it is in the spec, for messages.
         environments: For each, a function that gives the instances, and its marginal error.
         options: Arguments of `simulate`.
     """
 
     contents: Contents
+    place: str
     policies: list[Policy]
     environments: list[tuple[Callable[[], Environment], float | None]]
     reverses: bool
@@ -78,7 +81,7 @@ class Job:
         devices: Sequence[Any] | None = None,
     ) -> bytes:
         """The piece's file. `saved`, `save` and `turn` are those of `Keeper`."""
-        with self.numerics.applied():
+        with self.numerics.applied(), at(self.place):
             plan = self.plan(devices)
             result = execute(plan, progress, Keeper(plan, saved, save, turn))
         arrays = self._arrays(result)

@@ -24,6 +24,15 @@ from .._core.pytree import PyTree
 _PACKAGE = __name__.partition(".")[0]
 
 
+def numbers_of(leaf: Any) -> np.ndarray:
+    """A leaf of a pytree as a NumPy array, even if it is a JAX key."""
+    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
+
+
+def is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def digest(parts: Iterable[Any]) -> str:
     """A short hash of texts and arrays that is the same on every machine."""
     state = hashlib.sha256()
@@ -31,7 +40,7 @@ def digest(parts: Iterable[Any]) -> str:
         if isinstance(part, str):
             state.update(f"{len(part)}:{part}".encode(errors="backslashreplace"))
         else:
-            array = np.ascontiguousarray(part, "<f8")
+            array = np.ascontiguousarray(numbers_of(part), "<f8")
             state.update(repr(array.shape).encode() + array.tobytes())
     return state.hexdigest()[:24]
 
@@ -148,7 +157,7 @@ def _definition(value: Any, modules: list[Any], seen: set[int]) -> list[Any]:
     """What `value` consists of, for hashing. Own modules that it leans on join `modules`."""
     if value is None or isinstance(value, numbers.Number | str | bytes):
         return [repr(value)]
-    if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biuf":
+    if isinstance(value, np.ndarray | jax.Array) and numbers_of(value).dtype.kind in "biuf":
         return [value]
     if isinstance(value, types.ModuleType):
         modules += filter(_own_file, [value])

@@ -31,26 +31,18 @@ def cluster(tmp_path_factory):
         yield started
 
 
-def test_a_long_cell_sends_its_checkpoints_home(tmp_path, cluster, monkeypatch):
-    given = spec(policies=["ucb:delta=0.1"], runs=8, horizons=20_000)
-    save, saved = _folder.Folder.save_checkpoint, []
-    monkeypatch.setattr(_folder.Folder, "save_checkpoint", lambda *a: saved.append(save(*a)))
-    monkeypatch.setattr(_cluster, "_SECONDS_PER_TURN", 0)
-    with distributed.Client(cluster, set_as_default=False) as client:
-        play(given, tmp_path / "cluster", scheduler=client)
-        assert client.status == "running"
-    assert saved
-    play(given, tmp_path / "local")
-    assert summary_of(tmp_path / "cluster") == summary_of(tmp_path / "local")
-
-
-def test_a_killed_worker_changes_nothing(tmp_path, cluster, small_pieces):
+def test_checkpoints_come_home_and_a_killed_worker_changes_nothing(
+    tmp_path, cluster, small_pieces, monkeypatch
+):
+    """One test for both, since each worker takes seconds to compile."""
     path = write_policy(tmp_path, "shipped")
     jaxcb.save_environment(jaxcb.make_environment(ENVIRONMENT), tmp_path / "env.json")
-    extra = '\n[[environments]]\nfile = "env.json"\nruns = 64\nhorizons = [20000]\n'
+    extra = '\n[[environments]]\nfile = "env.json"\nruns = 32\nhorizons = [20000]\n'
     path.write_text(path.read_text() + extra)
     play(path, tmp_path / "local")
-    killed = []
+    save, saved, killed = _folder.Folder.save_checkpoint, [], []
+    monkeypatch.setattr(_folder.Folder, "save_checkpoint", lambda *a: saved.append(save(*a)))
+    monkeypatch.setattr(_cluster, "_SECONDS_PER_TURN", 0)
 
     def kill_midway(done, total):
         # The spec has been read by now, and a worker that looked for its files would fail.
@@ -62,10 +54,14 @@ def test_a_killed_worker_changes_nothing(tmp_path, cluster, small_pieces):
 
     play(path, tmp_path / "cluster", scheduler=cluster.scheduler_address, progress=kill_midway)
     assert killed[0][1] < 1
+    assert saved
     assert summary_of(tmp_path / "cluster") == summary_of(tmp_path / "local")
     with distributed.Client(cluster, set_as_default=False) as client:
         client.wait_for_workers(2)
         assert not any(client.run(lambda: "shipped" in __import__("sys").modules).values())
+        jaxcb.save_environment(jaxcb.make_environment(ENVIRONMENT), tmp_path / "env.json")
+        assert play(path, tmp_path / "cluster", scheduler=client)[1] == 0
+        assert client.status == "running"
 
 
 @pytest.mark.parametrize("scheduler", ["", 8786])

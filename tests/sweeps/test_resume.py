@@ -120,6 +120,15 @@ def test_a_changed_policy_source_is_refused_and_reading_never_imports_it(tmp_pat
     assert "edited" not in sys.modules
 
 
+def test_a_policy_that_went_wrong_can_be_mended_in_place(tmp_path):
+    path, constants = write_policy(tmp_path, "mended"), tmp_path / "mended_constants.py"
+    constants.write_text('POWER = float("nan")')
+    with pytest.raises(jaxcb.InputError, match=r"paper-worst-case.*horizon 60.*went wrong"):
+        play(path, tmp_path / "out")
+    constants.write_text("POWER = 1.0")
+    assert sweeps.dry_run(path, tmp_path / "out").rounds_left == 32 * 60
+
+
 def test_in_a_script_only_the_policy_and_what_it_uses_count(monkeypatch):
     def digest(power, runs, edit=("", "")):
         main = types.ModuleType("__main__")
