@@ -34,6 +34,7 @@ from .plots._regret import plot_regret as plot_regret
 from .policies._naming import make_policy as make_policy
 from .policies._naming import policy_name as policy_name
 from . import adversary as adversary
+from . import diagnosis as diagnosis
 from . import bounds as bounds
 from . import sweeps as sweeps
 from ._live import LivePolicy as LivePolicy

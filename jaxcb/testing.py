@@ -79,14 +79,21 @@ def _check_by_hand(policy: Policy, task: Task, actions: Any, contexts: Any, rewa
                 assert 0 <= choices[t].action < task.actions, f"it chose {choices[t].action}"
                 late = update(policy, late, task, choices[t], outcomes[t])
 
-    if policy.learns_from_logs:
-        with _promise(
-            "learn from choice.action, so that choice._replace(action=...) replays a log"
-        ):
-            for t, action in enumerate(actions):
-                choice = act(policy, state, task, np.int32(t), keys[t])
-                assert 0 <= choice.action < task.actions, f"it chose {choice.action}"
-                state = update(policy, state, task, choice._replace(action=action), outcomes[t])
+    if not policy.learns_from_logs:
+        return
+    with _promise("learn from choice.action, so that choice._replace(action=...) replays a log"):
+        for t, action in enumerate(actions):
+            choice, other = (
+                act(policy, each, task, np.int32(t), keys[t]) for each in (state, late)
+            )
+            assert 0 <= choice.action < task.actions, f"it chose {choice.action}"
+            replayed = choice._replace(action=other.action)
+            own, others, from_log = (
+                update(policy, state, task, each, outcomes[t]) for each in (choice, other, replayed)
+            )
+            is_deaf = _is_same(own, from_log) and not _is_same(own, others)
+            assert choice.action == other.action or not is_deaf, "it learns from another field"
+            state = update(policy, state, task, choice._replace(action=action), outcomes[t])
 
 
 def check_environment(env: Environment, *, draws: int = 20_000, seed: int = 0) -> None:
@@ -160,8 +167,14 @@ def _promise(text: str) -> Iterator[None]:
         raise AssertionError(f"it must {text}, but: {error}") from error
 
 
+def _is_same(first: Any, second: Any) -> bool:
+    def plain(leaf: Any) -> Any:
+        is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        return jax.random.key_data(leaf) if is_key else leaf
+
+    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
+    return all(np.array_equal(plain(ours), plain(theirs), equal_nan=True) for ours, theirs in pairs)
+
+
 def _assert_same(first: Any, second: Any) -> None:
-    for ours, theirs in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
-        if jax.dtypes.issubdtype(ours.dtype, jax.dtypes.prng_key):
-            ours, theirs = jax.random.key_data(ours), jax.random.key_data(theirs)
-        assert np.array_equal(ours, theirs, equal_nan=True), f"{ours} became {theirs}"
+    assert _is_same(first, second), f"{first} became {second}"

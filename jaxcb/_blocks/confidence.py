@@ -24,7 +24,10 @@ def round_number(task: Task, t: Any) -> Array:
 def reward_scale(task: Task, scale: Any) -> Array:
     """`scale` if it is given, and otherwise the width of the reward range."""
     low, high = task.reward_range
-    return high - low if scale is None else jnp.asarray(scale)
+    if scale is not None:
+        return jnp.asarray(scale)
+    # Where `require_scale` could not run, NaN ends in an error; infinity would pick action 0.
+    return jnp.where(jnp.isfinite(high - low), high - low, jnp.nan)
 
 
 def hoeffding_width(task: Task, delta: Any, scale: Any) -> Array:

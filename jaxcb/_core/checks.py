@@ -136,7 +136,7 @@ def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
 
 def reward_range(value: Any) -> tuple[Any, Any]:
     bounds = real_array("reward_range", value, finite=False)
-    if bounds.shape != (2,) or not (is_traced(bounds) or bounds[0] < bounds[1]):
+    if bounds.shape[:1] != (2,) or not (is_traced(bounds) or np.all(bounds[0] < bounds[1])):
         raise InputError(f"reward_range must be (low, high) with low < high, got {value!r}")
     return bounds[0], bounds[1]
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from . import checks
 from .errors import InputError
-from .pytree import PyTree, float_type, is_traced, settle
+from .pytree import PyTree, float_type, is_traced, map_nested, settle
 
 
 class Task(PyTree):
@@ -107,15 +107,17 @@ class Policy(PyTree):
         """Optional: raise `ValueError`, or warn, if the task does not suit this policy.
 
         It runs once, before compiling, on plain numbers. The fields of a stack of policies and
-        the marginals of a batch of instances still have their leading axes.
+        the marginals of a batch of instances still have their leading axes. By default it asks
+        the policies that this one holds.
         """
+        map_nested(self, Policy, lambda held: held.validate(task))
 
     def reorder_actions(self, order: Array) -> Self:
         """This policy for a task whose action `i` is the original action `order[i]`.
 
         Only a policy with a field that is indexed by action has anything to change.
         """
-        return self
+        return map_nested(self, Policy, lambda held: held.reorder_actions(order))
 
 
 class Environment(PyTree):
@@ -145,7 +147,7 @@ class Environment(PyTree):
 
 
 def task_for(env: Any, horizon: Any, told_marginals: Any = None) -> Task:
-    """What a learner in `env` is told. For a batch, the range covers every instance."""
+    """What a learner in `env` is told. For a batch, its arrays have the instances' axes."""
     if not isinstance(env, Environment):
         raise InputError(
             f"env must be a jaxcb.Environment, such as make_environment gives, got {env!r}"
@@ -157,6 +159,9 @@ def task_for(env: Any, horizon: Any, told_marginals: Any = None) -> Task:
         told_marginals = getattr(env, "told_marginals", None)
     if told_marginals is not None:
         marginals = checks.told_marginals(told_marginals, marginals.shape)
-    low, high = getattr(env, "reward_range", (0.0, 1.0))
-    numeric: Any = jnp if is_traced(low, high) else np
-    return Task(marginals, horizon, (numeric.min(low), numeric.max(high)))
+    ends = getattr(env, "reward_range", (0.0, 1.0))
+    if not is_traced(ends) and np.ndim(ends[0]) + np.ndim(ends[1]):
+        ends = np.broadcast_arrays(*ends)
+        if all((end == end.flat[0]).all() for end in ends):
+            ends = [end.flat[0] for end in ends]
+    return Task(marginals, horizon, ends)

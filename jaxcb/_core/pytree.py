@@ -5,7 +5,7 @@ import enum
 import functools
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -14,6 +14,7 @@ import numpy as np
 from .errors import InputError
 
 _STATIC_WORDS = {"bool", "int", "str", "None", "NoneType", "Optional", "Union", "tuple", "Tuple"}
+_SCALAR_WORDS = {"float", "int", "None", "NoneType", "Optional", "Union", "Array", "ndarray"}
 
 
 def field(
@@ -99,6 +100,27 @@ def float_type() -> np.dtype:
     return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
 
 
+def map_nested(tree: PyTree, kind: type, change: Callable[[Any], Any]) -> Any:
+    """A copy of `tree`, with `change` applied to each `kind` that its fields hold."""
+
+    def is_kind(node: Any) -> bool:
+        return isinstance(node, kind)
+
+    fields = {name: getattr(tree, name) for name in tree._traced_fields}
+    changed = jax.tree.map(lambda x: change(x) if is_kind(x) else x, fields, is_leaf=is_kind)
+    return unchecked_replace(tree, **changed)
+
+
+def lists_as_arrays(tree: PyTree) -> Any:
+    """The tree with a list in a field of known rank made one leaf, as an array would be."""
+    lists = {
+        name: (jax.numpy if is_traced(value) else np).asarray(value)
+        for name in tree._field_ranks
+        if isinstance(value := getattr(tree, name), list | tuple)
+    }
+    return map_nested(unchecked_replace(tree, **lists), PyTree, lists_as_arrays)
+
+
 def canonical(tree: Any) -> Any:
     """The tree with each leaf an array of JAX's working precision.
 
@@ -156,7 +178,7 @@ def _rank(declared: dataclasses.Field) -> int | None:
     if declared.metadata.get("ndim") is not None:
         return declared.metadata["ndim"]
     words = set(annotation_words(declared))
-    return 0 if "float" in words and not words & {"tuple", "Tuple", "list", "dict"} else None
+    return 0 if "float" in words and words <= _SCALAR_WORDS else None
 
 
 def _flatten(tree: PyTree) -> tuple[list[Any], tuple[Any, ...]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .contracts import Environment, Policy
 from .errors import InputError
-from .pytree import PyTree, is_traced, structure, unchecked_replace
+from .pytree import PyTree, is_traced, lists_as_arrays, structure, unchecked_replace
 
 Member = TypeVar("Member", bound=PyTree)
 _LABEL_FIELDS = ("action_labels", "context_labels")
@@ -23,6 +23,7 @@ def stack(members: Sequence[Member]) -> Member:
     members = list(members)
     if not members or not all(isinstance(each, Policy | Environment) for each in members):
         raise InputError(f"stack takes one or more policies or environments, got {members!r}")
+    members = [lists_as_arrays(each) for each in members]
     first = members[0]
     for place, other in enumerate(members):
         if structure(other) != structure(first):

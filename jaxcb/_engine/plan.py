@@ -13,7 +13,7 @@ from .._core import checks
 from .._core.contracts import Environment, Policy
 from .._core.errors import InputError
 from .._core.memory import require_memory
-from .._core.pytree import is_traced
+from .._core.pytree import is_traced, lists_as_arrays
 from .._core.stacks import Members, stack
 from ..policies._naming import as_policy
 from . import run
@@ -151,7 +151,7 @@ def make_plan(
         "ask for fewer runs or curve_points, a smaller block_size, or no trajectories",
     )
     return Plan(
-        policy=policy,
+        policy=lists_as_arrays(policy),
         problem=problem,
         policies=policies,
         instances=batch,

@@ -1,5 +1,6 @@
 """From a caller's arguments to a checked `Problem`."""
 
+import functools
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 from .._core import checks
 from .._core.contracts import Environment, Policy, task_for
 from .._core.errors import InputError
-from .._core.pytree import canonical, float_type, is_traced
+from .._core.pytree import canonical, float_type, is_traced, lists_as_arrays
 from .._core.stacks import Members, without_labels
 from ..environments._tabular import TabularEnvironment
 from .run import Problem
@@ -33,15 +34,18 @@ def checked_problem(
         env = env.replace()
     task = task_for(env, horizon, told_marginals)
     if not is_traced(policy):
-        policy = policy.replace()
+        # As above. A user's __post_init__ may transform a field, so it must not run twice.
+        if type(policy).__module__.startswith("jaxcb."):
+            policy = policy.replace()
         if not is_traced(task):
             policy.validate(jax.device_get(task))
     if not is_traced(batch_size):
         size = checks.whole_number("batch_size", batch_size, most=checks.MAX_HORIZON)
         batch_size = None if size == 1 else np.int32(size)
-    _require_hashable(policy)
+    _require_traceable(policy)
+    _require_traceable(without_labels(env))
     return Problem(
-        policy=canonical(policy),
+        policy=canonical(lists_as_arrays(policy)),
         env=canonical(without_labels(env)),
         task=task,
         gaps=_gaps(env, task.marginals.shape[:-1]),
@@ -52,15 +56,22 @@ def checked_problem(
     )
 
 
-def _require_hashable(policy: Policy) -> None:
-    for name in policy._static_fields:
+def _require_traceable(tree: Policy | Environment) -> None:
+    kind = type(tree)
+    for name in tree._static_fields:
         try:
-            hash(value := getattr(policy, name))
+            hash(value := getattr(tree, name))
         except TypeError:
             raise InputError(
-                f"{type(policy).__name__}.{name} is compiled in, so it must be one hashable "
-                f"value, got {value!r}; only real-valued fields can be stacked"
+                f"{kind.__name__}.{name} is compiled in, so it must be one hashable value, got "
+                f"{value!r}; only real-valued fields can be stacked"
             ) from None
+    for name in vars(tree).keys() - kind.__dataclass_fields__.keys():
+        if not isinstance(getattr(kind, name, None), functools.cached_property):
+            raise InputError(
+                f"{kind.__name__}.{name} is not a field, so JAX would drop it: make it a "
+                "property, or declare it with dataclasses.field(init=False)"
+            )
 
 
 def _gaps(env: Environment, shape: tuple[int, ...]) -> Any:

@@ -29,6 +29,9 @@ def rewritten(equation: Any) -> Callable[..., Any] | None:
         depth = math.prod(shapes[0][axis] for axis in params["dimension_numbers"][0][0])
         if 0 < math.prod(result.shape) * depth <= _MOST_PRODUCTS and result.dtype != bool:
             return functools.partial(_sum_of_products, params["dimension_numbers"], result.dtype)
+    if name == "scatter" and params["update_jaxpr"] is not None:
+        # This is `.at[i].apply(f)`, whose new values are only placeholders.
+        return None
     if name in _COMBINE and _writes_one_row(params["dimension_numbers"], *shapes):
         clips = params["mode"] == lax.GatherScatterMode.CLIP
         return functools.partial(_update_row, _COMBINE[name], clips)

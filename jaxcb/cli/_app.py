@@ -1,6 +1,8 @@
 """Assembles the commands, and turns bad input into a short message."""
 
+import _thread
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -37,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.path.append("")
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
+    earlier_hook, sys.unraisablehook = sys.unraisablehook, _interrupt_again
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -44,7 +47,17 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        sys.unraisablehook = earlier_hook
     sys.exit(0)
+
+
+def _interrupt_again(unraisable: Any) -> None:
+    """Python drops a Ctrl-C that lands in JAX's garbage-collection callback."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

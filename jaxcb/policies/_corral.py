@@ -1,6 +1,6 @@
 """Corral: log-barrier mirror descent over base policies."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -87,10 +87,6 @@ class Corral(Policy):
         require_bounded("corral", task)
         for base in self.bases:
             base.validate(_unit_task(task))
-
-    def reorder_actions(self, order: Array) -> Self:
-        bases = tuple(base.reorder_actions(order) for base in self.bases)
-        return unchecked_replace(self, bases=bases)
 
     def init(self, task: Task) -> _State:
         count, horizon = len(self.bases), _horizon(task)

@@ -97,7 +97,12 @@ def with_policies_named(value: Any) -> Any:
         return policy_name(value)
     if isinstance(value, list | tuple):
         return [with_policies_named(each) for each in value]
-    return "traced" if isinstance(value, jax.core.Tracer) else value
+    if isinstance(value, jax.core.Tracer):
+        return "traced"
+    is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(
+        value.dtype, jax.dtypes.prng_key
+    )
+    return jax.random.key_data(value) if is_key else value
 
 
 def as_policy(value: Any, argument: str = "policy") -> Policy:

@@ -38,6 +38,7 @@ FUNCTIONS = {
         x.at[i].mul(2),
         s.at[i].max(0),
     ),
+    "applied": lambda s, x, r, i: r.at[i].apply(jnp.cos),
     "windows": lambda s, x, r, i: (
         lax.dynamic_slice(r, [i], [3]),
         lax.dynamic_update_slice(r, r[:1] * 2, [i]),

@@ -98,6 +98,15 @@ class OutOfRange(users.Optimist):
         return jaxcb.Choice(t)
 
 
+class KeepsItsOwnCopy(users.Optimist):
+    def act(self, state, task, t, key):
+        action = super().act(state, task, t, key).action
+        return users.Pick(action, action)
+
+    def update(self, state, task, choice, outcome):
+        return super().update(state, task, jaxcb.Choice(choice.explored), outcome)
+
+
 class Impure(users.Optimist):
     def index(self, state, task, t, key, calls=itertools.count()):  # noqa: B008
         return jnp.arange(5) == next(calls) % 5
@@ -110,6 +119,7 @@ class Impure(users.Optimist):
         (GrowsItsState(), "form of the state"),
         (OutOfRange(), "round 6 "),
         (Impure(), "same"),
+        (KeepsItsOwnCopy(), "learns from another field"),
     ],
 )
 def test_the_checker_catches_a_broken_policy(policy, message):
