@@ -1,5 +1,7 @@
 """Thompson sampling, replayed on the same normal scores with SciPy's exact quantiles."""
 
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -120,3 +122,11 @@ def test_the_g_test_and_the_variance_keep_their_digits_after_billions_of_rounds(
     np.testing.assert_allclose(found, g_test(cells), atol=0.02)
     found = jax.jit(_mixture_variance)(cells.sum(2) + 1, *(cells.sum(0).T[::-1] + 1))
     np.testing.assert_allclose(found, mixture_variance(cells), rtol=1e-4)
+
+
+def test_the_published_order_on_lu_email():
+    env = jaxcb.make_environment("lu-email")
+    results = [play(name, env, 5000) for name in ("c-ts", "c-ucb", "ts", "ucb")]
+    for better, worse in itertools.pairwise(results):
+        difference, error = jaxcb.paired_difference(worse, better)
+        assert difference > 5 * error
