@@ -29,9 +29,13 @@ CURVES = {
 
 
 def figure2_table(
-    *, runs: int, seed: int, progress: Callable[[int, int], None] = lambda done, total: None
+    *,
+    runs: int,
+    seed: int,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> "pd.DataFrame":
-    """One row for each environment, horizon and policy, each from runs of its own."""
+    """One row for each environment, horizon and policy. `meanwhile` runs while others work."""
     runs = checks.whole_number("runs", runs)
     points = [(name, horizon) for name, (_, horizons) in PANELS.items() for horizon in horizons]
     total = runs * len(CURVES) * sum(horizon for _, horizon in points)
@@ -64,7 +68,9 @@ def figure2_table(
     # Compiling takes longer than playing, and XLA compiles one program on one core.
     pool = concurrent.futures.ThreadPoolExecutor(min(cores(), len(CURVES)))
     try:
-        curves = list(pool.map(curve, reversed(CURVES)))[::-1]
+        pending = pool.map(curve, reversed(CURVES))
+        meanwhile()
+        curves = list(pending)[::-1]
     finally:
         stopping.set()
         pool.shutdown(wait=False, cancel_futures=True)

@@ -76,8 +76,7 @@ def advance(
 
     if not fused:
         return loop()
-    kernel = as_one_kernel(loop)
-    return kernel() if kernel else advance(setup, state, t, stops, fused=False)
+    return as_one_kernel(loop) or advance(setup, state, t, stops, fused=False)
 
 
 def report(setup: Setup, state: State) -> Report:

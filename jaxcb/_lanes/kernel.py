@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import jaxprs_in_params
 
 # fmt: off
 ELEMENTWISE = frozenset({
@@ -76,18 +76,12 @@ def opaque_zero(positive: Array) -> Array:
     return jax.lax.optimization_barrier(jnp.where(positive > 0, -0.0, 1.0).astype(jnp.float32))
 
 
-def as_one_kernel(function: Callable[[], Any]) -> Callable[[], Any] | None:
-    """`function` marked to compile as one kernel, or None if it holds something that cannot."""
-    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
-    if not _EMITTABLE.issuperset(_primitives(closed.jaxpr)):
-        return None
-
-    def marked() -> Any:
-        with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
-            leaves = jax.jit(jaxpr_as_fun(closed))()
-        return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
-
-    return marked
+def as_one_kernel(function: Callable[[], Any]) -> Any:
+    """`function()` compiled as one kernel, or None if it holds something that cannot be."""
+    jitted = jax.jit(function)
+    with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+        fits = _EMITTABLE.issuperset(_primitives(jitted.trace().jaxpr.jaxpr))
+        return jitted() if fits else None
 
 
 def _primitives(jaxpr: Any) -> Iterator[str]:

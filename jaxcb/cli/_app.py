@@ -1,6 +1,8 @@
 """Assembles the commands, and turns bad input into a short message."""
 
 import _thread
+import atexit
+import gc
 import sys
 import threading
 import warnings
@@ -34,6 +36,11 @@ app.command("list")(list_names)
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line. It exits with 2 on bad input and with 130 on Ctrl-C."""
+    if arguments is None:
+        # Importing and tracing make millions of lasting objects, which are slow to sweep so often,
+        # and again at exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     # So that module:Class finds a policy in the working folder, as `python -m jaxcb` would.
     if "" not in sys.path:
         sys.path.append("")

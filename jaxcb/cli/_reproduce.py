@@ -1,5 +1,7 @@
 """`jaxcb reproduce`"""
 
+import functools
+import importlib
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +23,8 @@ def reproduce(
     from .._paper import figure2_table
 
     with progress_bar("Figure 2") as progress:
-        frame = figure2_table(runs=runs, seed=seed, progress=progress)
+        load_plots = functools.partial(importlib.import_module, "jaxcb.plots._figure2")
+        frame = figure2_table(runs=runs, seed=seed, progress=progress, meanwhile=load_plots)
     write_csv(frame, table)
     from ..plots._figure2 import draw_figure2
     from ..plots._style import save_figure

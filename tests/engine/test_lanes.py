@@ -67,8 +67,8 @@ def run_in_lanes(function, shared, arguments, fused):
     def whole(positive, shared, arguments):
         target = Target(fused, opaque_zero(positive))
         replay = across_lanes(target, function, shared[..., None], *arguments)
-        kernel = as_one_kernel(lambda: replay(*arguments)) if fused else None
-        return kernel() if kernel else replay(*arguments)
+        found = as_one_kernel(lambda: replay(*arguments)) if fused else None
+        return replay(*arguments) if found is None else found
 
     return jax.jit(whole)(1, shared, arguments)
 
