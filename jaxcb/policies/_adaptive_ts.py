@@ -16,8 +16,8 @@ from .._core.errors import InputError
 from .._core.pytree import settle
 from ._thompson import CTS, TS
 
-# Two standard errors. A false alarm is cheap: the action is then scored as TS would score it.
-_REFUTING_EVIDENCE = 2.0
+# 2.8 standard errors. With less, a best action that starts badly is left behind for longer.
+_REFUTING_EVIDENCE = 4.0
 # A first play may cost ten allowances, so all are tried unless actions outnumber the rounds.
 _PLAYS_AT_START = 0.1
 # These keep a product finite and a quotient defined in float32.
@@ -49,7 +49,7 @@ class AdaptiveTS(Policy):
     `predicted` is the action's mean according to the pooled posterior, n counts its rewards, and
     `evidence` is the log likelihood ratio by which they exceed the prediction. So an action that
     is predicted to lose `gap` a round is played on its own merits until `n * gap` reaches the
-    allowance, and for longer if it does better than predicted. An action whose rewards are two
+    allowance, and for longer if it does better than predicted. An action whose rewards are 2.8
     standard errors below `pooled` is scored by `own` alone.
 
     After N rewards the allowances add up to `budget * 2 sigma * sqrt(N) * (A Z)^(1/4)`, for a
@@ -66,7 +66,7 @@ class AdaptiveTS(Policy):
         scale: The Gaussian prior's standard deviation. By default the width of the reward range.
     """
 
-    budget: float = 0.2
+    budget: float = 0.15
     posterior: Literal["beta", "gaussian"] = "beta"
     scale: float | None = None
 
