@@ -40,15 +40,21 @@ class IndexPolicy(Policy):
         return Choice(best_action(index))
 
     def update(self, state: Any, task: Task, choice: Any, outcome: Outcome) -> Any:
+        nodes = jax.tree.leaves(state, is_leaf=_is_tally)
+        if nodes and not any(map(_is_tally, nodes)):
+            raise InputError(
+                f"{type(self).__name__} would never learn: its state holds no Tally, so it must "
+                "define update(state, task, choice, outcome)"
+            )
         return _map_tallies(lambda tally: tally.add(choice.action, outcome), state)
 
     def absorb(self, state: Any, task: Task, counts: Array, sums: Array) -> Any:
         return _map_tallies(lambda tally: tally.absorb(counts, sums), state)
 
 
+def _is_tally(node: Any) -> bool:
+    return isinstance(node, Tally)
+
+
 def _map_tallies(change: Any, state: Any) -> Any:
-    return jax.tree.map(
-        lambda node: change(node) if isinstance(node, Tally) else node,
-        state,
-        is_leaf=lambda node: isinstance(node, Tally),
-    )
+    return jax.tree.map(lambda x: change(x) if _is_tally(x) else x, state, is_leaf=_is_tally)

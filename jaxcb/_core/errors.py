@@ -1,9 +1,10 @@
 """The error that bad input raises, and the wording that its messages share."""
 
+import contextlib
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _MOST_NAMES_LISTED = 30
 
@@ -35,3 +36,14 @@ def warn_caller(message: str, category: type[Warning]) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("jaxcb."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def as_input_error() -> Iterator[None]:
+    """Around a user's own checks, whose `ValueError` is about input too."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from error

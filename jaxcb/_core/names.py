@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError, unknown_name
+from .errors import InputError, as_input_error, unknown_name
 
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -98,4 +98,5 @@ def build(
     for key, parameter in parameters.items():
         if parameter.default is inspect.Parameter.empty and key not in options:
             raise InputError(f"{name} needs the option {key}, as in {name}:{key}=...")
-    return maker(**options)
+    with as_input_error():
+        return maker(**options)

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import inspect
 import numbers
 import re
 from collections.abc import Callable, Iterable
@@ -48,6 +49,7 @@ class PyTree:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        _declare_new_defaults(cls)
         dataclasses.dataclass(frozen=True, eq=False)(cls)
         # The inherited pair is enough, and without these a subclass may repeat the decorator.
         del cls.__setattr__, cls.__delattr__
@@ -71,6 +73,17 @@ class PyTree:
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, checked as a new one would be."""
         return dataclasses.replace(self, **changes)
+
+
+def _declare_new_defaults(cls: type) -> None:
+    """Honour `scale = 0.1` in a subclass, which a dataclass ignores without an annotation."""
+    annotations = inspect.get_annotations(cls)
+    for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
+        if name in vars(cls) and name not in annotations and "ClassVar" not in str(inherited.type):
+            cls.__annotations__ = annotations = annotations | {name: inherited.type}
+            setattr(
+                cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata)
+            )
 
 
 def unchecked_replace(tree: Any, **changes: Any) -> Any:
@@ -132,6 +145,7 @@ def canonical(tree: Any) -> Any:
             value = getattr(tree, name)
             if value is not None and tree._field_ranks.get(name) == 0 and not is_traced(value):
                 value = np.asarray(value, np.float64)
+                _require_representable(f"{type(tree).__name__}.{name}", value)
             try:
                 changes[name] = canonical(value)
             except TypeError:
@@ -141,6 +155,16 @@ def canonical(tree: Any) -> Any:
                 ) from None
         return unchecked_replace(tree, **changes)
     return jax.tree.map(_canonical_leaf, tree, is_leaf=lambda node: isinstance(node, PyTree))
+
+
+def _require_representable(name: str, value: np.ndarray) -> None:
+    limits, size = np.finfo(float_type()), np.abs(value)
+    is_lost = ((size > 0) & (size < limits.tiny)) | ((size > limits.max) & (size < np.inf))
+    if is_lost.any():
+        raise InputError(
+            f"{name}={value[is_lost][0]:g} is beyond the range of {limits.dtype}: for float64, "
+            "set JAX_ENABLE_X64=1"
+        )
 
 
 def _canonical_leaf(leaf: Any) -> Any:
@@ -178,7 +202,8 @@ def _rank(declared: dataclasses.Field) -> int | None:
     if declared.metadata.get("ndim") is not None:
         return declared.metadata["ndim"]
     words = set(annotation_words(declared))
-    return 0 if "float" in words and words <= _SCALAR_WORDS else None
+    is_array_of_floats = re.search(r"(ndarray|Array)\[", str(declared.type))
+    return 0 if "float" in words and words <= _SCALAR_WORDS and not is_array_of_floats else None
 
 
 def _flatten(tree: PyTree) -> tuple[list[Any], tuple[Any, ...]]:

@@ -38,7 +38,10 @@ def stack(members: Sequence[Member]) -> Member:
             shapes = sorted({np.shape(leaf) for leaf in column})
             raise InputError(f"members of a stack must have arrays of one shape, got {shapes}")
         if rank is not None or isinstance(first, Environment):
-            leaves.append(jax.numpy.stack(column) if is_traced(column) else np.stack(column))
+            numeric: Any = (
+                jax.numpy if isinstance(column[0], jax.Array) or is_traced(column) else np
+            )
+            leaves.append(numeric.stack(column))
         elif all(np.array_equal(leaf, column[0]) for leaf in column):
             leaves.append(column[0])
         else:

@@ -1,5 +1,6 @@
 """A block of runs in lockstep, with the runs on the last axis of every array."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -27,7 +28,8 @@ class Readings(NamedTuple):
 def draw(seed: Array, instance: Array, number: Array, shuffled: int | None) -> Draws:
     # Nothing here is rounded, so the zero need not be opaque.
     target, numbers = Target(False, jnp.float32(-0.0)), (seed, instance, number)
-    return across_lanes(target, lambda numbers: first_draws(*numbers, shuffled), numbers)()
+    one_run = functools.partial(first_draws, shuffled=shuffled)
+    return across_lanes(target, lambda numbers: one_run(*numbers), numbers)()
 
 
 def set_up(problem: Problem, shuffles: bool) -> Setup:

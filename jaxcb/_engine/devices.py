@@ -52,7 +52,7 @@ def steps_for(devices: tuple[Any, ...], shuffles: bool, keeps_last: bool) -> Ste
 @functools.cache
 def _draw_for(devices: tuple[Any, ...], shuffled: int | None) -> Callable[..., Draws]:
     """Compiled apart from the policy, so that all policies share it."""
-    return _on_each(devices, lambda *numbers: block.draw(*numbers, shuffled))
+    return _on_each(devices, lambda seed, instance, run: block.draw(seed, instance, run, shuffled))
 
 
 def _on_each(devices: tuple[Any, ...], function: Callable[..., Any]) -> Callable[..., Any]:

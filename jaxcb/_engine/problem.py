@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import checks
 from .._core.contracts import Environment, Policy, task_for
-from .._core.errors import InputError
+from .._core.errors import InputError, as_input_error
 from .._core.pytree import canonical, float_type, is_traced, lists_as_arrays
 from .._core.stacks import Members, without_labels
 from ..environments._tabular import TabularEnvironment
@@ -38,7 +38,8 @@ def checked_problem(
         if type(policy).__module__.startswith("jaxcb."):
             policy = policy.replace()
         if not is_traced(task):
-            policy.validate(jax.device_get(task))
+            with as_input_error():
+                policy.validate(jax.device_get(task))
     if not is_traced(batch_size):
         size = checks.whole_number("batch_size", batch_size, most=checks.MAX_HORIZON)
         batch_size = None if size == 1 else np.int32(size)

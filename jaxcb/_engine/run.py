@@ -85,9 +85,8 @@ def set_up(problem: Problem, draws: Draws) -> Setup:
 def start(setup: Setup, keeps_last: bool) -> State:
     problem = setup.problem
     key = round_key(setup.words, Stream.ENVIRONMENT_START)
-    policy, env = jax.tree.map(
-        jnp.asarray, (problem.policy.init(problem.task), problem.env.init(key))
-    )
+    policy = _as_arrays(problem.policy, problem.policy.init(problem.task))
+    env = _as_arrays(problem.env, problem.env.init(key))
     nothing = Trajectory(jnp.int32(-1), jnp.int32(-1), jnp.zeros((), problem.gaps.dtype))
     return State(
         policy=policy,
@@ -159,6 +158,16 @@ def fault_error(policy_name: str, fault: int, horizon: int, run: int) -> InputEr
     )
 
 
+def _as_arrays(owner: Any, state: Any) -> Any:
+    for leaf in jax.tree.leaves(state):
+        if not isinstance(leaf, int | float) and not hasattr(leaf, "dtype"):
+            raise InputError(
+                f"{type(owner).__name__}.init must give a pytree of arrays, such as a NamedTuple "
+                f"or a dict of them, but it holds a {type(leaf).__name__}"
+            )
+    return jax.tree.map(jnp.asarray, state)
+
+
 def _original(setup: Setup, shown: Array) -> Array:
     return shown if setup.order is None else read_cell(setup.order, shown)
 
@@ -189,9 +198,9 @@ def _same_types(owner: Any, method: str, new: Any, old: Any) -> Any:
         leaf = jnp.asarray(leaf)
         is_float = jnp.issubdtype(earlier.dtype, jnp.floating)
         is_integer = all(jnp.issubdtype(each.dtype, jnp.integer) for each in (leaf, earlier))
-        if leaf.shape != earlier.shape or not (
-            leaf.dtype == earlier.dtype or is_float or is_integer
-        ):
+        # Only the casts that x64 mode and Python's own numbers call for.
+        can_cast = (is_float or is_integer) and earlier.dtype.itemsize >= 4
+        if leaf.shape != earlier.shape or not (leaf.dtype == earlier.dtype or can_cast):
             raise InputError(
                 f"{complaint}, but state{jax.tree_util.keystr(path)} went from {earlier.dtype}"
                 f"{list(earlier.shape)} to {leaf.dtype}{list(leaf.shape)}"

@@ -92,7 +92,7 @@ class Player:
     def _play_wave(self, wave: int) -> tuple[Readings, Report] | None:
         plan = self._plan
         lanes = plan.layout.lanes(wave)
-        problem, is_used = plan.problem_in(lanes), lanes.is_real.any(axis=1)
+        problem, is_used = plan.problem_in(lanes), lanes.is_real[:, 0]
         self._compile(problem, is_used)
         setup, state = self._steps.start(problem)
         snapshot = Snapshot(0, state, self._blank_readings())

@@ -18,7 +18,7 @@ from jax.extend.core import jaxprs_in_params
 ELEMENTWISE = frozenset({
     "abs", "acos", "acosh", "add", "add_any", "and", "asin", "asinh", "atan", "atan2", "atanh",
     "cbrt", "ceil", "clamp", "clz", "complex", "convert_element_type", "copy", "cos", "cosh",
-    "digamma", "imag", "real",
+    "digamma", "eq_to", "imag", "le_to", "lt_to", "real",
     "div", "eq", "erf", "erf_inv", "erfc", "exp", "exp2", "expm1", "floor", "ge", "gt",
     "integer_pow", "is_finite", "le", "lgamma", "log", "log1p", "logistic", "lt", "max", "min",
     "mul", "ne", "neg", "nextafter", "not", "or", "population_count", "pow", "rem", "round",

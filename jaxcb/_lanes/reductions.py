@@ -25,9 +25,12 @@ def reduce(target: Target, name: str, values: Array, axes: Sequence[int]) -> Arr
     rows = _to_rows(values, axes)
     if len(rows) == 0 or not (rounds or target.fused):
         return native(values, tuple(axes))
-    if rows.dtype == bool and 2 < len(rows) <= _LONGEST_CHAIN:
-        # XLA's reductions of int32 do vectorise, and take in the comparison that feeds them.
-        return target.stored(native(rows.astype(jnp.int32), (0,))) != 0
+    if rows.dtype == bool and len(rows) > 2:
+        # XLA's short reductions of int32 do vectorise, and take in the comparison that feeds them.
+        flags = rows.astype(jnp.int32)
+        while len(flags) > _LONGEST_CHAIN:
+            flags = target.stored(native(_grouped(flags), (1,)))
+        return target.stored(native(flags, (0,))) != 0
     return target.stored(_chain(target, combine, rows))
 
 
@@ -64,7 +67,7 @@ def _rows(table: Array, axis: int = 0) -> list[Array]:
 
 
 def _grouped(table: Array) -> Array:
-    """`[groups, _GROUP, ...]`, filled out with the last row, whose copies cannot come first."""
+    """`[groups, _GROUP, ...]`, filled out with copies of the last row, which decide nothing."""
     if missing := -len(table) % _GROUP:
         table = lax.concatenate([table, lax.broadcast(table[-1], [missing])], 0)
     return table.reshape(-1, _GROUP, *table.shape[1:])

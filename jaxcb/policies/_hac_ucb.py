@@ -115,7 +115,7 @@ class HACUCB(Policy):
         is_forced = t < self._forced_rounds(task)
 
         def test_then_play() -> _Choice:
-            passes = is_forced | (self._margins(state, task) >= 0).all()
+            passes = is_forced | self._passes(state, task)
             switch = jnp.where(passes, _NEVER, t + 1)
             switch = jnp.where(state.switch_round == _NEVER, switch, state.switch_round)
             index = jnp.where(switch == _NEVER, *self._indices(state, task))
@@ -212,6 +212,14 @@ class HACUCB(Policy):
             plain.index(state.by_action, task, None, None),
         )
 
+    def _passes(self, state: _State, task: Task) -> Array:
+        """The test of step 3. An interval that meets every context's also meets their mixture."""
+        width = hoeffding_width(task, self.delta, self.scale)
+        own_lower, own_upper = _interval(state.by_action, width)
+        lower, upper = _interval(state.by_context, width)
+        may_fail = ((own_lower > upper.min()) | (own_upper < lower.max())).any()
+        return lax.cond(may_fail, lambda: (self._margins(state, task) >= 0).all(), lambda: True)
+
     def _margins(self, state: _State, task: Task) -> Array:
         """`[A]`, how far each action is from failing the test of step 3.
 
@@ -219,11 +227,11 @@ class HACUCB(Policy):
         the upper end of the other, plus the slack.
         """
         width = hoeffding_width(task, self.delta, self.scale)
-        own, pooled = state.by_action, state.by_context
-        pooled_upper, own_upper = self._indices(state, task)
-        own_lower = own.mean - width * own.inverse_root
+        own_lower, own_upper = _interval(state.by_action, width)
         marginals = self._believed(state, task).marginals
-        pooled_lower = mix(marginals, pooled.mean - width * pooled.inverse_root)
+        pooled_lower, pooled_upper = (
+            mix(marginals, end) for end in _interval(state.by_context, width)
+        )
         above, below = pooled_upper - own_lower, own_upper - pooled_lower
         slack = self._slack_factor * _slack(task) * reward_scale(task, self.scale)
         return jnp.where(above < below, above, below) + slack
@@ -243,6 +251,11 @@ class HACUCB(Policy):
         if horizon < (least := 25 * task.actions**2):
             doubts.append(f"Theorem 4.7 needs T >= 25 A^2 = {least}")
         return doubts
+
+
+def _interval(tally: Tally, width: Array) -> tuple[Array, Array]:
+    bonus = width * tally.inverse_root
+    return tally.mean - bonus, tally.mean + bonus
 
 
 def _slack(task: Task) -> Array:

@@ -9,6 +9,7 @@ import jax
 from .._core import checks, names
 from .._core.contracts import Policy
 from .._core.errors import InputError, unknown_name
+from .._core.pytree import annotation_words
 
 # Classes are named, not imported, because meta-policies import this module.
 _CLASS_NAMES = {
@@ -50,9 +51,16 @@ def make_policy(name: str, /, **options: Any) -> Policy:
     """
     name, in_text = names.parse(name)
     kind = policy_class(name)
-    for key, value in (in_text | options).items():
-        if kind._field_ranks.get(key) == 0 and value is not None:
-            checks.real_array(key, value, finite=False)
+    given = in_text | options
+    for field in dataclasses.fields(kind):
+        if (value := given.get(field.name)) is None:
+            continue
+        if kind._field_ranks.get(field.name) == 0:
+            checks.real_array(field.name, value, finite=False)
+        elif set(annotation_words(field)) - {"None", "Optional"} == {"bool"}:
+            checks.flag(field.name, value)
+        elif annotation_words(field) == ["int"] and isinstance(value, str):
+            raise InputError(f"{field.name} must be a whole number, got {value!r}")
     return names.build(name, kind, in_text, options)
 
 

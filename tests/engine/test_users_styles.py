@@ -97,3 +97,45 @@ def test_an_attribute_that_is_not_a_field_is_named():
 
     with pytest.raises(ValueError, match=r"Derived\.twice is not a field"):
         jaxcb.simulate(Derived(), ENV, horizon=4)
+
+
+def test_a_subclass_can_change_a_default_without_an_annotation():
+    class Bold(jaxcb.policies.UCB):
+        scale = 0.1
+
+    assert jax.tree.leaves(Bold()) == [0.1]
+
+
+class Narrow(users.Optimist):
+    def init(self, task):
+        return jnp.zeros(3, jnp.int8), jnp.zeros(3)
+
+    def update(self, state, task, choice, outcome):
+        return state[0] + jnp.ones(3, jnp.int32), state[1]
+
+
+class Forgetful(users.Scores):
+    def init(self, task):
+        return {"counts": jnp.zeros(3)}
+
+
+class Choosy(users.Optimist):
+    greedy: bool = False
+
+    def validate(self, task):
+        raise ValueError("too few actions for me")
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        ("ucb:delta=1e-50", "beyond the range of float32"),
+        (Narrow(), "from int8"),
+        (Forgetful(np.zeros(3)), "never learn"),
+        (Choosy(), "too few actions for me"),
+        (f"{__name__}:Choosy:greedy=no", "greedy must be true or false"),
+    ],
+)
+def test_what_would_go_wrong_in_silence_is_refused(policy, message):
+    with pytest.raises(jaxcb.InputError, match=message):
+        jaxcb.simulate(policy, ENV, horizon=4)
