@@ -1,8 +1,17 @@
 """A differentiable regret, and a search for the environment in which a policy does worst."""
 
 from ._found import Found, SearchInterrupted
+from ._frontier import Frontier, frontier
 from ._search import search
 from ._smoothing import smoothed_regret
 from ._space import Space
 
-__all__ = ["Found", "SearchInterrupted", "Space", "search", "smoothed_regret"]
+__all__ = [
+    "Found",
+    "Frontier",
+    "SearchInterrupted",
+    "Space",
+    "frontier",
+    "search",
+    "smoothed_regret",
+]

@@ -1,0 +1,234 @@
+"""Worst benign regret against worst regret overall, measured on one pool of environments."""
+
+import dataclasses
+import hashlib
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._core import checks
+from .._core.contracts import Policy
+from .._core.errors import InputError
+from .._core.files import PathLike, writable_folder
+from .._core.stacks import Members, stack
+from .._engine.plan import make_plan
+from .._engine.result import Result
+from .._engine.simulate import simulate
+from ..environments._files import load_environment, save_environment
+from ..environments._tabular import TabularEnvironment, benign_gap
+from ..policies._naming import as_policy, built_in_policies, make_policy, policy_name
+from ._judge import without_guarantee_warnings
+from ._pool import Named, given, hand_built
+from ._search import search
+from ._space import Space
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SIDES = {"benign": 0.0, "overall": None}
+_BENIGN_ROUNDING = 1e-9
+
+
+class _Effort(NamedTuple):
+    """A search's options; the runs of the first heat, and of the measurement."""
+
+    search: dict[str, Any]
+    heat_runs: int
+    runs: int
+
+
+# Evolution needs no gradient compiled, and these counts of runs share two compilations.
+_QUICK = _Effort({"method": "evolution", "iterations": 12, "runs": 128}, 16, 512)
+_FULL = _Effort({"runs": 128}, 128, 2048)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Frontier:
+    """Each policy's worst regret in a pool: lower bounds on its true worst cases.
+
+    Attributes:
+        table: A row for each `policy`. Rows of one `curve` are settings of one policy, in order.
+            `benign` and `overall` are mean regrets per round, each with its standard error
+            (`benign_error`) and the place in the pool where it was measured (`benign_instance`).
+        pool: A batch of every environment.
+        sources: What each environment of the pool is, or which policy it was found against.
+        horizon: The rounds in a run.
+    """
+
+    table: "pd.DataFrame"
+    pool: TabularEnvironment
+    sources: tuple[str, ...]
+    horizon: int
+
+    def __repr__(self) -> str:
+        size, actions, contexts = self.pool.marginals.shape
+        rows = self.table[["policy", "benign", "overall"]]
+        return (
+            f"Worst regret per round in {size} environments, A={actions}, Z={contexts}, "
+            f"T={self.horizon}\n{rows.to_string(index=False, float_format='{:.4f}'.format)}"
+        )
+
+
+def frontier(
+    policies: Policy | str | Sequence[Policy | str] = (),
+    *,
+    built_in: bool = True,
+    actions: int = 10,
+    contexts: int = 2,
+    horizon: int = 2000,
+    quick: bool = False,
+    environments: Any = (),
+    folder: PathLike | None = None,
+    seed: int = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Frontier:
+    """Measure each policy's worst regret among benign environments, and among all.
+
+    Each policy is searched against twice. What is found joins the hand-built environments in one
+    pool, and every policy plays all of it, with actions shuffled. Heats pick a policy's worst
+    environment, and runs that had no say in the pick measure it. Rewards are Bernoulli.
+
+    Args:
+        policies: Your own policies, or their names. A stack of policies makes a curve.
+        built_in: Also measure the built-in policies, the adaptive ones as curves.
+        actions: The number of actions, at least 3.
+        contexts: The number of contexts, at least 2.
+        horizon: The rounds in a run.
+        quick: Search briefly, at only the middle setting of a curve, and play fewer runs.
+        environments: More tabular environments for the pool: one, a batch, a list or a dict.
+        folder: Keep what is found against built-in policies here, and reuse it in later calls.
+            Other policies are always searched anew, since their code may have changed.
+        seed: A whole number.
+        progress: Called after each search and each scoring with the steps done and the total.
+    """
+    import pandas as pd
+
+    actions = checks.whole_number("actions", actions, 3)
+    contexts = checks.whole_number("contexts", contexts, 2)
+    checks.table_size(actions, contexts)
+    horizon = checks.whole_number("horizon", horizon, most=checks.MAX_HORIZON)
+    seed = checks.whole_number("seed", seed, 0, checks.MAX_SEED)
+    quick = checks.flag("quick", quick)
+    pool = [*hand_built(actions, contexts, horizon), *given(environments, (actions, contexts))]
+    listed = policies if isinstance(policies, list | tuple) else [policies]
+    stacks = [as_policy(each, "each of policies") for each in listed]
+    if checks.flag("built_in", built_in):
+        stacks += _built_in_stacks(actions, contexts, horizon)
+    if not stacks:
+        raise InputError("with built_in=False, policies must hold at least one policy")
+    with without_guarantee_warnings():
+        for each in stacks:
+            make_plan(each, stack([env for _, env in pool]), horizon=horizon, runs=1, seed=seed)
+    curves = list({tuple(map(policy_name, each)): each for each in map(_members, stacks)}.values())
+    store = None if folder is None else writable_folder(folder)
+    measure = _Measure(actions, contexts, horizon, seed, _QUICK if quick else _FULL, store)
+
+    targets = [each for curve in curves for each in ([curve[len(curve) // 2]] if quick else curve)]
+    steps, total = itertools.count(1), len(_SIDES) * len(targets) + sum(map(len, curves))
+    report = progress or (lambda done, total: None)
+    for policy, side in itertools.product(targets, _SIDES):
+        pool.append(measure.attack(policy, side))
+        report(next(steps), total)
+    batch, rows = stack([env for _, env in pool]), []
+    for number, curve in enumerate(curves):
+        for policy in curve:
+            rows.append({"policy": policy_name(policy), "curve": number})
+            rows[-1] |= measure.worst(policy, batch)
+            report(next(steps), total)
+    sources = tuple(name for name, _ in pool)
+    return Frontier(table=pd.DataFrame(rows), pool=batch, sources=sources, horizon=horizon)
+
+
+def _built_in_stacks(actions: int, contexts: int, horizon: int) -> list[Policy]:
+    """Every policy that runs on any table. Each curve passes through the default setting."""
+    weight = max(1, math.sqrt(actions / contexts))
+    paper_rate = 1 / (240 * math.sqrt(2 * horizon) * math.log(max(horizon, 2)) ** 1.5)
+    curves: dict[str, dict[str, Any]] = {
+        "adaptive-ts": {"budget": np.array([0, 0.05, 0.1, 0.15, 0.3, 1])},
+        "hac-ucb": {"slack_scale": np.array([0, 0.1, 1])},
+        "dynamic-balancing": {"weights": np.array([[1, weight * w] for w in (0.1, 1, 10)])},
+        "corral": {"eta": np.array([paper_rate, 0.01, 0.3])},
+    }
+    others = [name for name in built_in_policies() if name not in (*curves, "parallel-bandit")]
+    return [
+        *(make_policy(name, **options) for name, options in curves.items()),
+        *map(make_policy, ["hac-ucb:trust_marginals=true", *others]),
+    ]
+
+
+def _members(policy: Policy) -> list[Policy]:
+    members = Members.of_policy(policy)
+    return [members.member(number) for number in range(math.prod(members.shape))]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Measure:
+    actions: int
+    contexts: int
+    horizon: int
+    seed: int
+    effort: _Effort
+    store: Path | None
+
+    def attack(self, policy: Policy, side: str) -> Named:
+        """The worst environment that a search finds on this side."""
+        source, path = f"found against {policy_name(policy)}, {side}", None
+        if self.store is not None and type(policy) in built_in_policies().values():
+            request = source, self.actions, self.contexts, self.horizon, self.seed, self.effort
+            path = self.store / f"{hashlib.sha256(repr(request).encode()).hexdigest()[:16]}.json"
+            if path.exists():
+                saved = given({str(path): load_environment(path)}, (self.actions, self.contexts))
+                return source, next(saved)[1]
+        space = Space(self.actions, self.contexts, max_benign_gap=_SIDES[side])
+        with without_guarantee_warnings():
+            found = search(
+                policy, space, horizon=self.horizon, seed=self.seed, **self.effort.search
+            )
+        if path is not None:
+            save_environment(found.environment, path)
+        return source, found.environment
+
+    def worst(self, policy: Policy, pool: TabularEnvironment) -> dict[str, Any]:
+        """One row's figures. Each heat keeps a quarter of the pool, and doubles the runs."""
+        everything = np.arange(len(pool.marginals))
+        first_scores = self._play(policy, pool, everything, self.effort.heat_runs, heat=1).mean
+        entrants = {"benign": everything[benign_gap(pool) <= _BENIGN_ROUNDING]}
+        entrants["overall"] = everything
+        row: dict[str, Any] = {}
+        for side, places in entrants.items():
+            runs, heat = self.effort.heat_runs, 1
+            totals = runs * first_scores[places]
+            while True:
+                kept = np.argsort(-totals, kind="stable")[: -(-len(places) // 4)]
+                places, totals, runs, heat = places[kept], totals[kept], 2 * runs, heat + 1
+                if len(places) == 1:
+                    break
+                totals = totals + runs * self._play(policy, pool, places, runs, heat).mean
+            fresh = self._play(policy, pool, places, self.effort.runs, heat=0)
+            row[side] = float(fresh.mean[0]) / self.horizon
+            row[f"{side}_error"] = float(fresh.standard_error[0]) / self.horizon
+            row[f"{side}_instance"] = int(places[0])
+        # A benign environment is also one of all, so it stands where the other pick was unlucky.
+        if row["benign"] > row["overall"]:
+            row |= {f"overall{end}": row[f"benign{end}"] for end in ("", "_error", "_instance")}
+        return row
+
+    def _play(
+        self, policy: Policy, pool: TabularEnvironment, places: np.ndarray, runs: int, heat: int
+    ) -> Result:
+        """Searches number their instances from 0 up, so these count from the top down."""
+        with without_guarantee_warnings():
+            return simulate(
+                policy,
+                TabularEnvironment(pool.marginals[places], pool.means[places]),
+                horizon=self.horizon,
+                runs=runs,
+                seed=self.seed,
+                instances=np.full(len(places), checks.MAX_NUMBER - heat),
+                shuffle_actions=True,
+                curve_points=1,
+            )

@@ -1,0 +1,76 @@
+"""The measured trade-off between benign and worst-case regret."""
+
+import re
+from os.path import commonprefix
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from .._core.errors import InputError
+from ..adversary import Frontier
+from ._style import BAND, add_legend, current_axes, label_axes, series_style
+
+
+def plot_frontier(measured: Frontier, *, ax: Axes | None = None) -> Axes:
+    """Draw worst benign regret against worst regret overall, with 95% intervals.
+
+    The settings of one policy are joined, and those at the ends of the curve are written on it.
+
+    Args:
+        measured: What `jaxcb.adversary.frontier` returned.
+        ax: The axes to draw on. By default pyplot's current ones. The legend goes to their right.
+    """
+    if not isinstance(measured, Frontier):
+        raise InputError(
+            f"measured must be what adversary.frontier returns, got {type(measured).__name__}"
+        )
+    ax = current_axes(ax)
+    lines = []
+    for number, (_, rows) in enumerate(measured.table.groupby("curve")):
+        style = series_style(number) | {"markersize": 7}
+        label, settings = _curve_names(list(rows.policy))
+        if len(rows) == 1:
+            style |= {"linestyle": "none", "markerfacecolor": style["color"]}
+        lines += ax.plot(rows.benign, rows.overall, label=label, **style)
+        errors = BAND * rows.overall_error, BAND * rows.benign_error
+        ax.errorbar(rows.benign, rows.overall, *errors, fmt="none", ecolor=style["color"], lw=0.8)
+        for end in (0, -1) if len(rows) > 1 else ():
+            ax.annotate(
+                settings[end],
+                (rows.benign.iloc[end], rows.overall.iloc[end]),
+                xytext=(-5, -11 if end == 0 else 6),
+                textcoords="offset points",
+                ha="right",
+                color=style["color"],
+                size=8,
+                parse_math=False,
+            )
+    ax.set(xscale="log", yscale="log")
+    ax.margins(0.08)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+    label_axes(
+        ax,
+        "Worst benign regret per round found\n(a lower bound on the true worst case)",
+        "Worst regret per round found\n(a lower bound on the true worst case)",
+    )
+    size, actions, contexts = measured.pool.marginals.shape
+    ax.set_title(f"A={actions}, Z={contexts}, T={measured.horizon}: a pool of {size} environments")
+    add_legend(ax, lines, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=9)
+    return ax
+
+
+def _curve_names(names: list[str]) -> tuple[str, list[str]]:
+    """A curve's label, and what tells its points apart. A default setting has no option to show."""
+    if len(names) == 1:
+        return names[0], [""]
+    optioned = [name for name in names if "=" in name]
+    shared = commonprefix(optioned).rpartition("=")[0]  # noqa: RUF071 (names, not paths)
+    settings = [name[len(shared) + 1 :] if name.startswith(shared) else "default" for name in names]
+    return shared or names[0], [_rounded(setting) for setting in settings]
+
+
+def _rounded(text: str) -> str:
+    return re.sub(r"\d+\.\d{4,}(e-?\d+)?", lambda number: f"{float(number[0]):.2g}", text)
