@@ -53,6 +53,8 @@ class LivePolicy:
         reward_range: tuple[float, float] = (0.0, 1.0),
         seed: int = 0,
     ) -> None:
+        # The state keeps its types, so later calls must keep the precision that it was made in.
+        self._x64 = jax.enable_x64.value
         self._policy = as_policy(policy).replace()
         if Members.of_policy(self._policy).shape:
             raise InputError(
@@ -140,11 +142,12 @@ class LivePolicy:
             raise InputError(f"ticket {number} {what}")
         if isinstance(ticket, Ticket) and ticket != self._ticket(number):
             raise InputError(f"{ticket} is not from this policy, which has {self._ticket(number)}")
-        outcome = Outcome(
-            np.int32(inputs.place("context", context, self._contexts)),
-            inputs.checked_reward(reward, *self._range),
-        )
-        self._state = steps.update(*self._told, self._state, self._open[number], outcome)
+        with jax.enable_x64(self._x64):
+            outcome = Outcome(
+                np.int32(inputs.place("context", context, self._contexts)),
+                inputs.checked_reward(reward, *self._range),
+            )
+            self._state = steps.update(*self._told, self._state, self._open[number], outcome)
         del self._open[number]
 
     def warm_start(self, log: Any, *, shuffle: bool = True, **columns: Any) -> None:
@@ -166,15 +169,17 @@ class LivePolicy:
             log = read_log(log, **columns)
         elif columns:
             raise InputError(f"{next(iter(columns))} does not apply to a log that is already read")
-        for reward in (log.rows.rewards.min(), log.rows.rewards.max()):
-            inputs.checked_reward(float(reward), *self._range)
-        rows = inputs.logged_rounds(log, self._actions, self._contexts, rng)
-        self._state = steps.replay(*self._told, self._state, *self._clock(), rows)
+        with jax.enable_x64(self._x64):
+            for reward in (log.rows.rewards.min(), log.rows.rewards.max()):
+                inputs.checked_reward(float(reward), *self._range)
+            rows = inputs.logged_rounds(log, self._actions, self._contexts, rng)
+            self._state = steps.replay(*self._told, self._state, *self._clock(), rows)
 
     def recommend(self) -> str | None:
         """The action that the policy believes best, or else the one selected most, if any was."""
         policy, task = self._told
-        action = policy.recommend(self._state, task)
+        with jax.enable_x64(self._x64):
+            action = policy.recommend(self._state, task)
         if action is None:
             return self._actions[self._counts.argmax()] if self.rounds else None
         return self._actions[self._checked_action(action)]
@@ -182,7 +187,8 @@ class LivePolicy:
     def diagnostics(self) -> dict[str, Any]:
         """The policy's own facts about the run, such as whether HAC-UCB has switched."""
         policy, task = self._told
-        facts = policy.diagnostics(self._state, task)
+        with jax.enable_x64(self._x64):
+            facts = policy.diagnostics(self._state, task)
         return {name: np.asarray(value).tolist() for name, value in facts.items()}
 
     def save(self, path: PathLike) -> None:
@@ -246,7 +252,8 @@ class LivePolicy:
         return seed_words(self._seed), np.int32(self.rounds)
 
     def _next_choice(self) -> Any:
-        return steps.act(*self._told, self._state, *self._clock())
+        with jax.enable_x64(self._x64):
+            return steps.act(*self._told, self._state, *self._clock())
 
     def _ticket(self, number: int) -> Ticket:
         return Ticket(number, self._actions[int(self._open[number].action)])

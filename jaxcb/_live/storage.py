@@ -87,7 +87,9 @@ def unpack(packed: dict[str, Any], template: Any) -> Any:
 def _unpack_leaf(path: str, saved: list[Any], like: Any) -> Any:
     dtype, shape, values = saved
     if (dtype, shape) != (str(like.dtype), list(like.shape)):
-        hint = "" if shape != list(like.shape) else ". Is JAX's x64 mode as it was?"
+        hint = ""
+        if shape == list(like.shape) and {dtype[-2:], str(like.dtype)[-2:]} == {"32", "64"}:
+            hint = f". Load it inside `with jax.enable_x64({dtype.endswith('64')}):`"
         raise InputError(
             f"state{path} was saved as {dtype}{shape}, and this policy has "
             f"{like.dtype}{list(like.shape)}{hint}"

@@ -232,3 +232,19 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         live.save(tmp_path / "live.json")
     assert LivePolicy.load(tmp_path / "live.json").rounds == 0
     assert [path.name for path in tmp_path.iterdir()] == ["live.json"]
+
+
+@pytest.mark.parametrize("x64", [True, False])
+def test_a_policy_keeps_the_precision_that_it_was_made_in(x64, tmp_path):
+    with jax.enable_x64(x64):
+        steady, moved = start(), start()
+        expected = drive(steady, 30)
+        state = saved(steady, tmp_path)
+    with jax.enable_x64(not x64):
+        assert drive(moved, 30) == expected and saved(moved, tmp_path) == state
+        with pytest.raises(InputError, match=rf"jax.enable_x64\({x64}\)"):
+            LivePolicy.load(tmp_path / "look.json")
+        with jax.enable_x64(x64):
+            restored = LivePolicy.load(tmp_path / "look.json")
+        assert drive(restored, 30) == drive(steady, 30)
+        assert restored.recommend() == steady.recommend()
