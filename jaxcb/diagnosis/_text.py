@@ -35,6 +35,11 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
 
 
+def _error(value: Any) -> str:
+    """A standard error: two significant figures, or every whole digit."""
+    return f"{value:,.0f}" if value >= 99.5 else f"{value:.2g}"
+
+
 def percent(share: Any) -> str:
     """A share that is rounded to none or all only if it is that."""
     text = f"{share:.0%}"
@@ -106,7 +111,7 @@ def _graph(diagnosis: Diagnosis) -> Iterator[str]:
     if cost and not cost.refusal:
         yield (
             f"With it, c-ucb's regret is {number(cost.regret)}, with a standard error of "
-            f"{cost.standard_error:.2g}."
+            f"{_error(cost.standard_error)}."
         )
 
 
@@ -155,7 +160,7 @@ def _row(cost: Cost, with_share: bool) -> list[str]:
     row = [
         cost.policy,
         number(cost.regret),
-        f"{cost.standard_error:.2g}",
+        _error(cost.standard_error),
         " to ".join(map(number, regrets)) if regrets else "-",
         percent(cost.chance_of_best),
         " to ".join(map(percent, chances)) if chances else "-",

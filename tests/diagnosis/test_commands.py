@@ -123,3 +123,21 @@ def test_diagnose_reads_an_environment_file_and_keeps_its_labels_as_text(run):
     code, output, _ = run("diagnose env.json -p ucb --horizon 50 --json")
     assert code == 0 and json.loads(output)["benign_gap"]["context"] == "$\\frac{$"
     assert "\x1b" not in output + Path("results/diagnosis.txt").read_text()
+
+
+def test_diagnose_keeps_the_units_of_a_reward_that_is_not_binary(run):
+    Path("spend.csv").write_text(
+        "a,z,y,n\np,0,10.5,40\np,0,30.5,40\np,1,80,20\nq,0,5,50\nq,1,20,25\nq,1,40,25\n"
+    )
+    code, output, _ = run(
+        "diagnose spend.csv --action a --context z --reward y --count n --reward-range 0,100 "
+        "-p uniform --horizon 5000 --runs 8 --replicates 39 --json"
+    )
+    data = json.loads(output)
+    assert code == 0 and data["action_means"] == pytest.approx({"p": 32.4, "q": 17.5})
+    assert (data["benign_gap"]["size"], data["log"]["verdict"]) == (50, "rejected")
+    (cost,) = data["costs"]
+    # Half of the rounds go to the worse action.
+    assert cost["regret"] == pytest.approx(2500 * 14.9, abs=4 * cost["standard_error"])
+    assert cost["regret_interval"][0] < 2500 * 14.9 < cost["regret_interval"][1]
+    assert f" {cost['standard_error']:,.0f} " in Path("results/diagnosis.txt").read_text()
