@@ -84,9 +84,12 @@ def _progress_lines() -> Iterator[Callable[[int, int], None]]:
     # The rate is taken from the first rounds on, which leaves out compiling and restored rounds.
     since: tuple[float, int] | None = None
     due = began + _SECONDS_TO_FIRST_LINE
+    shown = None
 
     def show(done: int, total: int) -> None:
-        nonlocal since, due
+        nonlocal since, due, shown
+        if (done, total) == shown:
+            return
         now = time.monotonic()
         since = since or ((now, done) if done else None)
         if since is None or (done < total and (done == since[1] or now < max(due, since[0] + 1))):
@@ -94,6 +97,7 @@ def _progress_lines() -> Iterator[Callable[[int, int], None]]:
         left = (total - done) * (now - since[0]) / max(done - since[1], 1)
         times = f"{_clock(now - began)} elapsed, about {_clock(left)} left"
         print(f"Sweep: {100 * done // total}% of {total:,} rounds, {times}", file=sys.stderr)
+        shown = done, total
         due = now + min(now - began, _MOST_SECONDS_BETWEEN_LINES)
 
     yield show

@@ -54,6 +54,13 @@ def test_a_log_gets_lines_with_the_time_left(monkeypatch, capsys):
     assert capsys.readouterr().err == expected
 
 
+def test_the_last_line_of_a_log_is_not_repeated(capsys):
+    with _sweep._progress_lines() as show:
+        for done in (500, 1000, 1000):
+            show(done, 1000)
+    assert capsys.readouterr().err.count("100%") == 1
+
+
 def test_bad_input_exits_with_2(cli, tmp_path):
     path = write_spec(tmp_path)
     for arguments, message in [
