@@ -1,6 +1,6 @@
 """Measure jaxcb's speed. Run it with nothing else running, and trust ratios over times.
 
-python experiments/benchmark.py [commands | cores | baseline [ROW...] | policies [NAME...]]
+python experiments/benchmark.py [commands | large | cores | baseline [ROW...] | policies [NAME...]]
 """
 
 import contextlib
@@ -90,14 +90,35 @@ def policies(*names):
     use_cores(1)
     env = jaxcb.make_environment("paper-worst-case")
     for name in names or built_in_policies():
-        work = functools.partial(jaxcb.simulate, name, env, horizon=5000, runs=128)
-        try:
-            first = seconds(work)
-        except jaxcb.InputError as error:
-            print(f"| {name} | {error} | |")
-            continue
+        where = jaxcb.make_environment("parallel") if name == "parallel-bandit" else env
+        work = functools.partial(jaxcb.simulate, name, where, horizon=5000, runs=128)
+        first = seconds(work)
         later = min(seconds(work) for _ in range(REPEATS))
         print(f"| `{name}` | {later / (5000 * 128) * 1e9:.0f} | {first - later:.1f} |", flush=True)
+
+
+def large():
+    """C-UCB at ten times the usual size in each direction, and at the limits, on two cores."""
+    use_cores(2)
+    script = (
+        "import jaxcb; env = jaxcb.make_environment('random-non-benign', actions={}, contexts={});"
+        "jaxcb.simulate('c-ucb', env, horizon={}, runs={})"
+    )
+    usual = (20, 2, 5000, 1000)
+    sizes = [usual, (200, 20, 5000, 1000), (20, 2, 50_000, 10_000), (100_000, 100, 100, 2)]
+    for size in [*sizes, (100, 100_000, 100, 2)]:
+        label = "A={:,}, Z={:,}, T={:,}, {:,} runs".format(*size)
+        time_process(label, [sys.executable, "-c", script.format(*size)])
+
+
+def time_process(label, command, settings=None):
+    began = time.perf_counter()
+    process = subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        sys.exit(f"{command} failed")
+    took = time.perf_counter() - began
+    print(f"| {label} | {took:.2f} s | {usage.ru_maxrss / 1000:.0f} MB |", flush=True)
 
 
 def commands():
@@ -107,21 +128,14 @@ def commands():
         settings = os.environ | {"XDG_CACHE_HOME": folder, "MPLCONFIGDIR": folder}
         reproduce = ["reproduce", "--out", folder]
         for arguments in (reproduce, reproduce, ["--help"], ["list"]):
-            began = time.perf_counter()
             command = [sys.executable, "-m", "jaxcb", *arguments]
-            process = subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = status
-            if status:
-                sys.exit(f"{command} failed")
-            took = time.perf_counter() - began
-            print(f"| jaxcb {arguments[0]} | {took:.2f} s | {usage.ru_maxrss / 1000:.0f} MB |")
+            time_process(f"jaxcb {arguments[0]}", command, settings)
 
 
 if __name__ == "__main__":
     ALL_CORES = sorted(os.sched_getaffinity(0))
     warnings.filterwarnings("ignore", "hac-ucb at")
-    parts = {part.__name__: part for part in (commands, cores, baseline, policies)}
+    parts = {part.__name__: part for part in (commands, large, cores, baseline, policies)}
     if len(sys.argv) > 1:
         parts[sys.argv[1]](*sys.argv[2:])
     else:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -78,6 +79,7 @@ def _check_by_hand(policy: Policy, task: Task, actions: Any, contexts: Any, rewa
             for t in reversed(rounds):
                 assert 0 <= choices[t].action < task.actions, f"it chose {choices[t].action}"
                 late = update(policy, late, task, choices[t], outcomes[t])
+        chex.assert_trees_all_equal_shapes(late, state)
 
     if not policy.learns_from_logs:
         return

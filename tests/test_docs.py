@@ -19,7 +19,7 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("ignore::jaxcb.GuaranteeWarning", "default::jaxcb.LogWarning")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

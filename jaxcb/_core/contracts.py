@@ -160,6 +160,8 @@ def task_for(env: Any, horizon: Any, told_marginals: Any = None) -> Task:
     if told_marginals is not None:
         marginals = checks.told_marginals(told_marginals, marginals.shape)
     ends = getattr(env, "reward_range", (0.0, 1.0))
+    if any(np.shape(end) not in ((), marginals.shape[:-2]) for end in ends):
+        raise InputError(f"reward_range must be two numbers for each instance, got {ends!r}")
     if not is_traced(ends) and np.ndim(ends[0]) + np.ndim(ends[1]):
         ends = np.broadcast_arrays(*ends)
         if all((end == end.flat[0]).all() for end in ends):

@@ -3,6 +3,7 @@
 import _thread
 import atexit
 import gc
+import os
 import sys
 import threading
 import warnings
@@ -20,6 +21,8 @@ from ._reproduce import reproduce
 from ._run import run
 from ._search import search
 from ._sweep import sweep
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Simulate bandits with post-action contexts.",
@@ -54,6 +57,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED and arguments is None:
+            # Files are closed by now, and Python would wait for any thread that is compiling.
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     finally:
         sys.unraisablehook = earlier_hook
     sys.exit(0)

@@ -1,6 +1,6 @@
 """Turning a command's arguments into the library's objects."""
 
-from pathlib import Path
+import os
 from typing import Any
 
 
@@ -12,7 +12,9 @@ def environment_from(text: str, horizon: int | None, **options: Any) -> Any:
     from ..environments._naming import MAKERS, make_environment, options_of
 
     options = {key: value for key, value in options.items() if value is not None}
-    looks_like_a_file = Path(text).is_file() or text.lower().endswith(".json") or "/" in text
+    # Unlike Path.is_file, this does not raise on a name that is too long for a file.
+    exists = os.path.isfile(text)  # noqa: PTH113
+    looks_like_a_file = exists or text.lower().endswith(".json") or "/" in text
     if looks_like_a_file and text.partition(":")[0] not in MAKERS:
         for key in options:
             raise InputError(f"--{key} applies to a named environment, and {text} is a file")

@@ -53,13 +53,16 @@ def make_policy(name: str, /, **options: Any) -> Policy:
     kind = policy_class(name)
     given = in_text | options
     for field in dataclasses.fields(kind):
-        if (value := given.get(field.name)) is None:
+        value, words = given.get(field.name), set(annotation_words(field))
+        if field.name not in given or (
+            value is None and (field.default is None or "None" in words)
+        ):
             continue
         if kind._field_ranks.get(field.name) == 0:
             checks.real_array(field.name, value, finite=False)
-        elif set(annotation_words(field)) - {"None", "Optional"} == {"bool"}:
+        elif words - {"None", "Optional"} == {"bool"}:
             checks.flag(field.name, value)
-        elif annotation_words(field) == ["int"] and isinstance(value, str):
+        elif words == {"int"} and isinstance(value, str):
             raise InputError(f"{field.name} must be a whole number, got {value!r}")
     return names.build(name, kind, in_text, options)
 

@@ -139,3 +139,11 @@ class Choosy(users.Optimist):
 def test_what_would_go_wrong_in_silence_is_refused(policy, message):
     with pytest.raises(jaxcb.InputError, match=message):
         jaxcb.simulate(policy, ENV, horizon=4)
+
+
+def test_a_reward_range_by_action_is_refused():
+    class ByActionRange(users.Clicks):
+        reward_range = (0.0, np.array([5.0, 1.0, 2.0]))
+
+    with pytest.raises(ValueError, match="two numbers for each instance"):
+        jaxcb.simulate("ucb", ByActionRange(ENV.marginals, np.ones(2)), horizon=4)

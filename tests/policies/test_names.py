@@ -47,6 +47,7 @@ def test_options_come_from_text_or_keywords():
         ("no_such_module:Policy", "cannot import no_such_module"),
         ("tests.users:Optimis", "Did you mean 'Optimist'"),
         ("tests.users:Optimist:width=wide", "width must be numeric"),
+        ("tests.users:Optimist:width=none", "width must be numeric"),
         ("tests.users:Scores", "needs the option scores"),
     ],
 )
