@@ -4,7 +4,8 @@ import dataclasses
 import hashlib
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,9 +16,11 @@ from .._core.contracts import Policy
 from .._core.errors import InputError
 from .._core.files import PathLike, writable_folder
 from .._core.stacks import Members, stack
+from .._engine.layout import cores
 from .._engine.plan import make_plan
 from .._engine.result import Result
 from .._engine.simulate import simulate
+from .._engine.waves import _ThreadSettings
 from ..environments._files import load_environment, save_environment
 from ..environments._tabular import TabularEnvironment, benign_gap
 from ..policies._naming import as_policy, built_in_policies, make_policy, policy_name
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 _SIDES = {"benign": 0.0, "overall": None}
 _BENIGN_ROUNDING = 1e-9
+_MOST_THREADS = 4
 
 
 class _Effort(NamedTuple):
@@ -103,7 +107,7 @@ def frontier(
         folder: Keep what is found against built-in policies here, and reuse it in later calls.
             Other policies are always searched anew, since their code may have changed.
         seed: A whole number.
-        progress: Called after each search and each scoring with the steps done and the total.
+        progress: Called now and then with the steps done and the total.
     """
     import pandas as pd
 
@@ -128,19 +132,36 @@ def frontier(
     measure = _Measure(actions, contexts, horizon, seed, _QUICK if quick else _FULL, store)
 
     targets = [each for curve in curves for each in ([curve[len(curve) // 2]] if quick else curve)]
-    steps, total = itertools.count(1), len(_SIDES) * len(targets) + sum(map(len, curves))
+    steps, total = itertools.count(1), len(targets) + len(curves)
     report = progress or (lambda done, total: None)
-    for policy, side in itertools.product(targets, _SIDES):
-        pool.append(measure.attack(policy, side))
+    for found in _side_by_side(measure.attack, targets):
+        pool += found
         report(next(steps), total)
     batch, rows = stack([env for _, env in pool]), []
-    for number, curve in enumerate(curves):
-        for policy in curve:
-            rows.append({"policy": policy_name(policy), "curve": number})
-            rows[-1] |= measure.worst(policy, batch)
-            report(next(steps), total)
+    scored = _side_by_side(lambda curve: [measure.worst(each, batch) for each in curve], curves)
+    for number, figures in enumerate(scored):
+        for policy, row in zip(curves[number], figures, strict=True):
+            rows.append({"policy": policy_name(policy), "curve": number, **row})
+        report(next(steps), total)
     sources = tuple(name for name, _ in pool)
     return Frontier(table=pd.DataFrame(rows), pool=batch, sources=sources, horizon=horizon)
+
+
+def _side_by_side(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """`map`, in threads: much of the time goes on compiling, which uses one core."""
+    settings = _ThreadSettings()
+
+    def task(item: Any) -> Any:
+        with settings.applied():
+            return work(item)
+
+    threads = ThreadPoolExecutor(min(cores(), _MOST_THREADS), "jaxcb-frontier")
+    # Warning filters are global, so they are set and restored here, around all the threads.
+    with without_guarantee_warnings():
+        try:
+            yield from threads.map(task, items)
+        finally:
+            threads.shutdown(cancel_futures=True)
 
 
 def _built_in_stacks(actions: int, contexts: int, horizon: int) -> list[Policy]:
@@ -174,8 +195,11 @@ class _Measure:
     effort: _Effort
     store: Path | None
 
-    def attack(self, policy: Policy, side: str) -> Named:
-        """The worst environment that a search finds on this side."""
+    def attack(self, policy: Policy) -> list[Named]:
+        """The worst environment that a search finds on each side."""
+        return [self._search(policy, side) for side in _SIDES]
+
+    def _search(self, policy: Policy, side: str) -> Named:
         source, path = f"found against {policy_name(policy)}, {side}", None
         if self.store is not None and type(policy) in built_in_policies().values():
             request = source, self.actions, self.contexts, self.horizon, self.seed, self.effort
@@ -184,10 +208,7 @@ class _Measure:
                 saved = given({str(path): load_environment(path)}, (self.actions, self.contexts))
                 return source, next(saved)[1]
         space = Space(self.actions, self.contexts, max_benign_gap=_SIDES[side])
-        with without_guarantee_warnings():
-            found = search(
-                policy, space, horizon=self.horizon, seed=self.seed, **self.effort.search
-            )
+        found = search(policy, space, horizon=self.horizon, seed=self.seed, **self.effort.search)
         if path is not None:
             save_environment(found.environment, path)
         return source, found.environment
@@ -221,14 +242,13 @@ class _Measure:
         self, policy: Policy, pool: TabularEnvironment, places: np.ndarray, runs: int, heat: int
     ) -> Result:
         """Searches number their instances from 0 up, so these count from the top down."""
-        with without_guarantee_warnings():
-            return simulate(
-                policy,
-                TabularEnvironment(pool.marginals[places], pool.means[places]),
-                horizon=self.horizon,
-                runs=runs,
-                seed=self.seed,
-                instances=np.full(len(places), checks.MAX_NUMBER - heat),
-                shuffle_actions=True,
-                curve_points=1,
-            )
+        return simulate(
+            policy,
+            TabularEnvironment(pool.marginals[places], pool.means[places]),
+            horizon=self.horizon,
+            runs=runs,
+            seed=self.seed,
+            instances=np.full(len(places), checks.MAX_NUMBER - heat),
+            shuffle_actions=True,
+            curve_points=1,
+        )

@@ -2,6 +2,7 @@
 
 import re
 from os.path import commonprefix
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -27,7 +28,7 @@ def plot_frontier(measured: Frontier, *, ax: Axes | None = None) -> Axes:
     ax = current_axes(ax)
     lines = []
     for number, (_, rows) in enumerate(measured.table.groupby("curve")):
-        style = series_style(number) | {"markersize": 7}
+        style: dict[str, Any] = series_style(number) | {"markersize": 7}
         label, settings = _curve_names(list(rows.policy))
         if len(rows) == 1:
             style |= {"linestyle": "none", "markerfacecolor": style["color"]}

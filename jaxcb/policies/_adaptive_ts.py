@@ -34,7 +34,7 @@ class _State(NamedTuple):
 class _Summary(NamedTuple):
     """Of each action or context, in units of the reward range or of the Gaussian scale."""
 
-    count: Array
+    size: Array
     observed_mean: Array
     posterior_mean: Array
 
@@ -92,7 +92,7 @@ class AdaptiveTS(Policy):
 
         evidence = jnp.clip(self._evidence(actions, predicted), 0, _MOST_EVIDENCE)
         allowance = self._allowance(contexts, task) * jnp.exp(evidence)
-        audited = jnp.minimum(own, predicted + allowance / (actions.count + _PLAYS_AT_START))
+        audited = jnp.minimum(own, predicted + allowance / (actions.size + _PLAYS_AT_START))
         # Against the draw, not the prediction: a context that is promised and never comes would
         # otherwise keep its wide draws for ever.
         is_refuted = self._evidence(actions, pooled) < -_REFUTING_EVIDENCE
@@ -144,12 +144,12 @@ class AdaptiveTS(Policy):
         """
         excess = actions.observed_mean - expected
         variance = self._variance(expected + excess / 3)
-        return actions.count * excess * jnp.abs(excess) / (2 * variance)
+        return actions.size * excess * jnp.abs(excess) / (2 * variance)
 
     def _allowance(self, contexts: _Summary, task: Task) -> Array:
         """The predicted regret that one action's audit may cost, before any evidence."""
-        rewards = contexts.count.sum()
-        mean = ((contexts.count * contexts.observed_mean).sum() + 1) / (rewards + 2)
+        rewards = contexts.size.sum()
+        mean = ((contexts.size * contexts.observed_mean).sum() + 1) / (rewards + 2)
         reachable = (task.marginals > 0).any(axis=0).astype(rewards.dtype).sum()
         share = (task.actions * reachable) ** 0.25 / task.actions
         return self.budget * share * 2 * jnp.sqrt(self._variance(mean) * (rewards + 1))

@@ -3,23 +3,24 @@
 import jax
 import numpy as np
 import pytest
+from scipy import special
 
 import jaxcb
 from jaxcb._blocks.beta_counts import BetaCounts, toss
 from jaxcb._blocks.sampling import normal_pair, normals
 from jaxcb.policies import AdaptiveTS
-from tests.rivals.support import (
-    CONFOUNDED,
-    MARGINALS,
-    assert_greatest,
-    history,
-    play,
-    with_policy_keys,
+from tests.rivals.support import KeyRecorder
+
+MARGINALS = np.random.default_rng(1).dirichlet(np.ones(3), 5)
+CONFOUNDED = jaxcb.TabularEnvironment(
+    MARGINALS, np.random.default_rng(3).uniform(0.05, 0.95, (5, 3))
 )
-from tests.rivals.test_thompson import beta
 
 
-def noise(key):
+@jax.jit
+@jax.vmap
+def noise(words):
+    key = jax.random.wrap_key_data(words)
     gaussian = jax.numpy.concatenate([normals(key, 5), normals(key, 3, 5)])
     return *normal_pair(key, np.arange(8)), gaussian, toss(key)
 
@@ -58,22 +59,31 @@ def scores(count, total, draws, is_beta, budget):
 def test_every_decision_matches_numpy(name, rewards, batch_size):
     policy = jaxcb.make_policy(name)
     is_beta, rules = policy.posterior == "beta", set()
-    result = play(policy, CONFOUNDED.replace(rewards=rewards), batch_size=batch_size)
-    for run in range(4):
+    result = jaxcb.simulate(
+        policy,
+        CONFOUNDED.replace(rewards=rewards),
+        horizon=400,
+        runs=8,
+        batch_size=batch_size,
+        trajectories=True,
+    )
+    keys = jaxcb.simulate(KeyRecorder(), CONFOUNDED, horizon=400, runs=8).diagnostics["words"]
+    for run in range(8):
         count, total = np.zeros((2, 8))
-        draws = map(np.asarray, with_policy_keys(noise, 400, run))
-        for t, (seen, first, second, normal, coin) in enumerate(
-            zip(history(result, run), *draws, strict=True)
-        ):
+        draws = map(np.asarray, noise(keys[run]))
+        history = np.stack([each[run] for each in result.trajectories], 1)
+        for t, (seen, first, second, normal, coin) in enumerate(zip(history, *draws, strict=True)):
             if t % batch_size == 0:
                 n, s = count.copy(), total.copy()
             if is_beta:
-                drawn = beta(np.stack([n - s, s], 1), first, second)
+                levels = special.ndtr(np.array([first, second], float))
+                won, lost = special.gammaincinv([s + 1, n - s + 1], levels)
+                drawn = won / (won + lost)
             else:
                 drawn = s / (n + 1) + normal / np.sqrt(n + 1)
-            action, context, reward = seen
+            action, context, reward = int(seen[0]), int(seen[1]), seen[2]
             score, rule = scores(n, s, drawn, is_beta, policy.budget)
-            assert_greatest(action, score)
+            assert score[action] >= score.max() - 5e-5
             rules |= {rule[action]} | (set(rule) & {0})
             count[[action, 5 + context]] += 1
             total[[action, 5 + context]] += coin < reward if is_beta else reward / policy.scale
@@ -148,4 +158,4 @@ def test_bad_options_are_named(options, message):
 
 def test_unbounded_rewards_need_a_scale():
     with pytest.raises(ValueError, match="posterior=gaussian,scale=1"):
-        play("adaptive-ts", CONFOUNDED.replace(rewards="gaussian"))
+        regret(CONFOUNDED.replace(rewards="gaussian"), 10)

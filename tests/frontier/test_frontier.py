@@ -45,14 +45,14 @@ def test_saved_searches_are_reused(measured, folder, monkeypatch):
         **SIZE,
     )
     assert again.table.equals(measured.table)
-    assert steps == [(1, 3), (2, 3), (3, 3)]
+    assert steps == [(1, 2), (2, 2)]
 
 
 def test_a_stack_is_a_curve_and_benign_means_benign():
     greedy = jaxcb.policies.CUCB(scale=np.array([0.5, 1.0]))
     measured = adversary.frontier(greedy, **SIZE)
     table = measured.table
-    assert list(table.policy) == ["c-ucb:scale=0.5", "c-ucb:scale=1.0"]
+    assert list(table.policy) == ["c-ucb:scale=0.5", "c-ucb:scale=1"]
     assert (table.overall > 0.9).all()
     assert (table.benign < 0.15).all()
     ax = plots.plot_frontier(measured, ax=Figure().subplots())
