@@ -36,12 +36,13 @@ def plot_frontier(measured: Frontier, *, ax: Axes | None = None) -> Axes:
         errors = BAND * rows.overall_error, BAND * rows.benign_error
         ax.errorbar(rows.benign, rows.overall, *errors, fmt="none", ecolor=style["color"], lw=0.8)
         for end in (0, -1) if len(rows) > 1 else ():
+            side = 1 if rows.benign.iloc[end] > rows.benign.mean() * 1.01 else -1
             ax.annotate(
                 settings[end],
                 (rows.benign.iloc[end], rows.overall.iloc[end]),
-                xytext=(-5, -11 if end == 0 else 6),
+                xytext=(7 * side, -3),
                 textcoords="offset points",
-                ha="right",
+                ha="left" if side > 0 else "right",
                 color=style["color"],
                 size=8,
                 parse_math=False,
