@@ -22,6 +22,9 @@ def widen(value: Array, width: int) -> Array:
 
 
 def broadcast(value: Array, shape: Sequence[int]) -> Array:
+    if isinstance(value, np.ndarray) and value.size == 1:
+        # A scalar is compiled in, where an array would be passed to the kernel and loaded.
+        value = value.reshape(())
     if value.shape == tuple(shape):
         return value
     return lax.broadcast_in_dim(value, shape, range(len(shape) - value.ndim, len(shape)))

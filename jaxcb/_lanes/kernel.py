@@ -81,7 +81,8 @@ def as_one_kernel(function: Callable[[], Any]) -> Any:
     jitted = jax.jit(function)
     with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
         fits = _EMITTABLE.issuperset(_primitives(jitted.trace().jaxpr.jaxpr))
-        return jitted() if fits else None
+        # XLA aborts on a kernel with an unused argument. An outer call passes them all on.
+        return jax.jit(lambda: jitted())() if fits else None
 
 
 def _primitives(jaxpr: Any) -> Iterator[str]:

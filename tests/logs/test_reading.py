@@ -208,7 +208,7 @@ def test_bad_cells(rows, options, message):
     [
         {"action": []},
         {"action": ["a", "a"]},
-        {"context": {"z", "a"}},
+        {"context": {"z"}},
         {"context": None},
         {"reward": ("y", 0, 1)},
         {"reward_range": (1, 0)},
