@@ -76,10 +76,11 @@ def cores():
         work = functools.partial(jaxcb.simulate, policy, env, horizon=5000, runs=1024)
         work()
         times = {1: [], 2: []}
-        for count in (1, 2) * 3 * REPEATS:
+        for count in (1, 2) * 25:
             use_cores(count)
             times[count].append(seconds(work))
-        print(f"| {policy} | {min(times[1]) / min(times[2]):.2f}x on two cores |", flush=True)
+        gain = statistics.median(one / two for one, two in zip(*times.values(), strict=True))
+        print(f"| {policy} | {gain:.2f}x on two cores |", flush=True)
 
 
 def policies(*names):

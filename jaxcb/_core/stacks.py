@@ -33,7 +33,7 @@ def stack(members: Sequence[Member]) -> Member:
             )
     leaves = []
     columns = zip(*map(jax.tree.leaves, members), strict=True)
-    for column, rank in zip(columns, _leaf_ranks(first), strict=True):
+    for column, rank in zip(columns, leaf_ranks(first), strict=True):
         if len({np.shape(leaf) for leaf in column}) > 1:
             shapes = sorted({np.shape(leaf) for leaf in column})
             raise InputError(f"members of a stack must have arrays of one shape, got {shapes}")
@@ -65,19 +65,19 @@ def _difference(first: Any, other: Any) -> str:
     return "its structure"
 
 
-def _leaf_ranks(tree: Any, rank: int | None = None) -> list[int | None]:
+def leaf_ranks(tree: Any, rank: int | None = None) -> list[int | None]:
     """For each leaf, its declared rank in one member, or None if a stack shares it whole."""
     if isinstance(tree, PyTree):
         return [
             each
             for name in tree._traced_fields
-            for each in _leaf_ranks(getattr(tree, name), tree._field_ranks.get(name))
+            for each in leaf_ranks(getattr(tree, name), tree._field_ranks.get(name))
         ]
     nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, PyTree))
     return [
         each
         for node in nodes
-        for each in (_leaf_ranks(node) if isinstance(node, PyTree) else [rank])
+        for each in (leaf_ranks(node) if isinstance(node, PyTree) else [rank])
     ]
 
 
@@ -95,7 +95,7 @@ class Members:
         leaves, form = jax.tree.flatten(policy)
         leading = [
             () if rank is None else np.shape(leaf)[: np.ndim(leaf) - rank]
-            for leaf, rank in zip(leaves, _leaf_ranks(policy), strict=True)
+            for leaf, rank in zip(leaves, leaf_ranks(policy), strict=True)
         ]
         try:
             shape = np.broadcast_shapes(*leading)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from . import block
@@ -31,7 +30,9 @@ def steps_for(devices: tuple[Any, ...], shuffles: bool, keeps_last: bool) -> Ste
     is_cpu = devices[0].platform == "cpu"
     unroll = 1 if is_cpu or keeps_last else GPU_UNROLL
 
-    @functools.partial(_on_each, devices)
+    # For what runs once, vmap compiles in half the time of a loop over the slots.
+    @functools.partial(compiled_for, devices)
+    @jax.vmap
     def start_from(problem: Problem, draws: Draws) -> tuple[Setup, State]:
         setup = block.set_up_from(problem, draws)
         return setup, block.start(setup, keeps_last)
@@ -40,30 +41,26 @@ def steps_for(devices: tuple[Any, ...], shuffles: bool, keeps_last: bool) -> Ste
         draw = _draw_for(devices, problem.gaps.shape[1] if shuffles else None)
         return start_from(problem, draw(problem.seed, problem.instance, problem.run))
 
-    def advance(
-        setup: Setup, state: State, t: Array, stops: Array
-    ) -> tuple[State, Readings, Report]:
-        state, readings = block.advance(setup, state, t, stops, is_cpu, unroll)
-        return state, readings, block.report(setup, state)
+    def advance(*arguments: Any) -> tuple[State, Readings, Report]:
+        def play(slot: Any) -> tuple[State, Readings]:
+            return block.advance(*slot, is_cpu, unroll)
 
-    return Steps(start, _on_each(devices, advance))
+        state, readings = jax.lax.map(play, arguments)
+        return state, readings, jax.vmap(block.report)(arguments[0], state)
+
+    return Steps(start, compiled_for(devices, advance))
 
 
 @functools.cache
 def _draw_for(devices: tuple[Any, ...], shuffled: int | None) -> Callable[..., Draws]:
     """Compiled apart from the policy, so that all policies share it."""
-    return _on_each(devices, lambda seed, instance, run: block.draw(seed, instance, run, shuffled))
+    return compiled_for(devices, jax.vmap(functools.partial(block.draw, shuffled=shuffled)))
 
 
-def _on_each(devices: tuple[Any, ...], function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` compiled to run on each entry of a leading axis that the devices share out."""
-
-    @functools.wraps(function)
-    def on_one(*arguments: Any) -> Any:
-        return jax.lax.map(lambda entry: function(*entry), arguments)
-
+def compiled_for(devices: tuple[Any, ...], function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, with the leading axis of its arguments and results shared among the devices."""
     if len(devices) == 1:
-        return jax.jit(on_one, in_shardings=jax.sharding.SingleDeviceSharding(devices[0]))
+        return jax.jit(function, in_shardings=jax.sharding.SingleDeviceSharding(devices[0]))
     mesh, split = Mesh(np.array(devices), (_AXIS,)), PartitionSpec(_AXIS)
-    sharded = jax.shard_map(on_one, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
+    sharded = jax.shard_map(function, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
     return jax.jit(sharded, in_shardings=jax.sharding.NamedSharding(mesh, split))

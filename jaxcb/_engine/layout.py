@@ -47,6 +47,8 @@ class Layout:
         width: The lanes of a block.
         stride: The lanes set aside for each pair: more than `runs` if blocks are not to mix pairs.
         slots: The places for blocks in a wave, over all devices. Some may stay empty.
+        full_waves: How many waves come first with every slot filled.
+        tail: For each later wave, the slots that it fills on each device.
     """
 
     groups: int
@@ -55,7 +57,8 @@ class Layout:
     stride: int
     slots: int
     devices: int
-    waves: int
+    full_waves: int
+    tail: tuple[int, ...]
 
     @classmethod
     def of(
@@ -67,12 +70,16 @@ class Layout:
         depth = 1
         if devices[0].platform == "cpu" and width >= max(_CPU_COSTS):
             depth = min(_MOST_SLOTS, max(1, _BYTES_PER_CPU_WAVE // (width * bytes_per_run)))
-        slots, threads = depth * len(devices), workers(devices)
-        # As many waves for each thread, so that they finish together.
-        waves = min(
-            math.ceil(blocks / (slots * threads)) * threads, math.ceil(blocks / len(devices))
+        turns, threads = math.ceil(blocks / len(devices)), workers(devices)
+        full_waves = max(0, turns - 2 * threads * depth) // depth
+        tail = _tapering(turns - full_waves * depth, depth, threads)
+        return cls(
+            groups, runs, width, stride, depth * len(devices), len(devices), full_waves, tail
         )
-        return cls(groups, runs, width, stride, slots, len(devices), waves)
+
+    @property
+    def waves(self) -> int:
+        return self.full_waves + len(self.tail)
 
     @property
     def mixes_groups(self) -> bool:
@@ -80,11 +87,24 @@ class Layout:
 
     def lanes(self, wave: int) -> Lanes:
         """The run in each lane of a wave. Padding repeats a real run."""
-        turns = np.arange(self.slots).reshape(-1, self.devices).T.reshape(-1, 1)
-        blocks = turns * self.waves + wave
+        depth, late = self.slots // self.devices, wave - self.full_waves
+        first = min(wave, self.full_waves) * depth + sum(self.tail[: max(late, 0)])
+        device, turn = np.divmod(np.arange(self.slots)[:, None], depth)
+        blocks = (first + turn) * self.devices + device
         groups, runs = np.divmod(blocks * self.width + np.arange(self.width), self.stride)
-        is_real = (groups < self.groups) & (runs < self.runs)
+        is_filled = turn < (depth if late < 0 else self.tail[late])
+        is_real = is_filled & (groups < self.groups) & (runs < self.runs)
         return Lanes(np.minimum(groups, self.groups - 1), np.minimum(runs, self.runs - 1), is_real)
+
+
+def _tapering(turns: int, depth: int, threads: int) -> tuple[int, ...]:
+    """Waves that shrink towards the end, so that threads finish together on cores of any speed."""
+    least, sizes = (2 if turns >= 4 * threads else 1), []
+    while turns:
+        share = turns if threads == 1 else max(least, math.ceil(turns / (1.5 * threads)))
+        sizes.append(min(share, depth, turns))
+        turns -= sizes[-1]
+    return tuple(sizes)
 
 
 def workers(devices: Sequence[Any]) -> int:

@@ -132,7 +132,7 @@ def make_plan(
     points = min(horizon, checks.whole_number("curve_points", curve_points))
     shuffles = checks.flag("shuffle_actions", shuffle_actions)
     keeps_trajectories = checks.flag("trajectories", trajectories)
-    chosen = _checked_devices(devices)
+    chosen = checked_devices(devices)
 
     one = Problem(policies.member(0), *batch.member(0)[:3], *problem[4:])
     held, reported = _bytes_per_run(one, shuffles)
@@ -176,7 +176,7 @@ def _run_numbers(runs: Any, count: int) -> np.ndarray:
     return numbers
 
 
-def _checked_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
+def checked_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
     if devices is None:
         default = jax.default_device.value
         if default is None or isinstance(default, str):

@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
+import functools
 import math
 import threading
 import time
@@ -11,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import numpy as np
 
+from .._core.pytree import structure
 from .block import Readings
 from .devices import steps_for
 from .layout import workers
@@ -43,6 +46,18 @@ class Checkpoints(Protocol):
         """Called after every compiled call: save the wave now if it is time to."""
 
 
+@dataclasses.dataclass
+class _Pace:
+    """The rounds, summed over its blocks, that one call may play: 0 until it has been compiled."""
+
+    rounds: int = 0
+
+
+@functools.lru_cache(maxsize=1024)
+def _pace_of(program: Any) -> _Pace:
+    return _Pace()
+
+
 class Player:
     """Plays the waves of one plan."""
 
@@ -58,13 +73,14 @@ class Player:
         self._steps = steps_for(plan.devices, plan.shuffles, plan.keeps_trajectories)
         self._stopping = threading.Event()
         self._compiling = threading.Lock()
-        self._is_compiled = False
-        self._rounds_per_call = max(1, _FIRST_CALL_BYTES // plan.block_bytes)
+        shapes = tuple(leaf.shape for leaf in jax.tree.leaves(plan.problem))
+        form = (structure(plan.problem), shapes, plan.problem.gaps.dtype)
+        self._pace = _pace_of((self._steps, form, plan.layout))
 
     def play(self, on_wave: Callable[[int, Readings, Report], None]) -> None:
         """Play every wave. The calling thread only waits, so Ctrl-C reaches it at once."""
         waves, taking = iter(range(self._plan.layout.waves)), threading.Lock()
-        settings = _ThreadSettings()
+        settings = ThreadSettings()
 
         def work() -> None:
             with settings.applied():
@@ -87,7 +103,7 @@ class Player:
         finally:
             self._stopping.set()
             # A compilation cannot be cut short, and is not worth waiting for.
-            pool.shutdown(wait=self._is_compiled)
+            pool.shutdown(wait=self._pace.rounds > 0)
 
     def _play_wave(self, wave: int) -> tuple[Readings, Report] | None:
         plan = self._plan
@@ -101,13 +117,14 @@ class Player:
         real_runs = int(lanes.is_real.sum())
         if snapshot.t:
             self._on_rounds(real_runs * snapshot.t)
+        blocks = math.ceil(is_used.sum() / len(plan.devices)) * len(plan.devices)
         while not self._stopping.is_set():
-            t, stops = snapshot.t, self._next_stops(snapshot.t)
+            t, stops = snapshot.t, self._next_stops(snapshot.t, 1 + self._pace.rounds // blocks)
             began = time.perf_counter()
             state, readings, report = self._advance(setup, snapshot.state, t, stops, is_used)
             self._record(snapshot.readings, jax.tree.map(np.asarray, readings), t, stops)
             snapshot = snapshot._replace(t=int(stops[-1]), state=state)
-            self._resize_calls(snapshot.t - t, time.perf_counter() - began)
+            self._resize_calls(blocks * (snapshot.t - t), time.perf_counter() - began)
             self._on_rounds(real_runs * (snapshot.t - t))
             if snapshot.t == plan.horizon or (np.asarray(state.fault) != NO_FAULT).any():
                 return snapshot.readings, jax.tree.map(np.asarray, report)
@@ -118,10 +135,10 @@ class Player:
     def _compile(self, problem: Any, is_used: np.ndarray) -> None:
         """Play no rounds, in one thread, so that the others do not compile the same again."""
         with self._compiling:
-            if not self._is_compiled and not self._stopping.is_set():
+            if not self._pace.rounds and not self._stopping.is_set():
                 setup, state = self._steps.start(problem)
-                self._advance(setup, state, 0, 0 * self._next_stops(0), is_used)
-                self._is_compiled = True
+                self._advance(setup, state, 0, self._next_stops(0, 0), is_used)
+                self._pace.rounds = 1 + len(is_used) * _FIRST_CALL_BYTES // self._plan.block_bytes
 
     def _advance(
         self, setup: Any, state: State, t: int, stops: np.ndarray, is_used: np.ndarray
@@ -129,7 +146,7 @@ class Player:
         """An empty slot goes from round 0 to round 0."""
         return self._steps.advance(setup, state, is_used * np.int32(t), is_used[:, None] * stops)
 
-    def _next_stops(self, t: int) -> np.ndarray:
+    def _next_stops(self, t: int, most_rounds: int) -> np.ndarray:
         """A fixed number of stops, so that one compilation serves every horizon."""
         plan = self._plan
         if plan.keeps_trajectories:
@@ -137,13 +154,13 @@ class Player:
         else:
             places = np.searchsorted(plan.checkpoints, t, "right") + np.arange(_STOPS_PER_CALL)
             ahead = plan.checkpoints.take(places, mode="clip")
-        return np.minimum(ahead, min(t + self._rounds_per_call, plan.horizon)).astype(np.int32)
+        return np.minimum(ahead, min(t + most_rounds, plan.horizon)).astype(np.int32)
 
     def _resize_calls(self, rounds: int, seconds: float) -> None:
         affordable = math.ceil(rounds * _SECONDS_PER_CALL / max(seconds, 1e-6))
         # A short last call is mostly overhead, and says little unless it was slow.
-        if affordable > self._rounds_per_call or seconds > _SECONDS_PER_CALL:
-            self._rounds_per_call = affordable
+        if affordable > self._pace.rounds or seconds > _SECONDS_PER_CALL:
+            self._pace.rounds = affordable
 
     def _blank_readings(self) -> Readings:
         plan = self._plan
@@ -164,7 +181,7 @@ class Player:
             whole[:, t : stops[-1]] = part[:, : stops[-1] - t]
 
 
-class _ThreadSettings:
+class ThreadSettings:
     """JAX's context managers hold for one thread, so the caller's are carried to the workers."""
 
     _SWITCHES: tuple[Any, ...] = (

@@ -20,7 +20,7 @@ from .._engine.layout import cores
 from .._engine.plan import make_plan
 from .._engine.result import Result
 from .._engine.simulate import simulate
-from .._engine.waves import _ThreadSettings
+from .._engine.waves import ThreadSettings
 from ..environments._files import load_environment, save_environment
 from ..environments._tabular import TabularEnvironment, benign_gap
 from ..policies._naming import as_policy, built_in_policies, make_policy, policy_name
@@ -149,7 +149,7 @@ def frontier(
 
 def _side_by_side(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """`map`, in threads: much of the time goes on compiling, which uses one core."""
-    settings = _ThreadSettings()
+    settings = ThreadSettings()
 
     def task(item: Any) -> Any:
         with settings.applied():

@@ -16,9 +16,9 @@ from jax import Array, lax
 from .._blocks.threefry import threefry
 from .._core.contracts import Policy, task_for
 from .._core.pytree import canonical, float_type
-from .._engine.devices import _on_each
+from .._engine.devices import compiled_for
 from .._engine.layout import workers
-from .._engine.plan import _checked_devices
+from .._engine.plan import checked_devices
 from ._budget import MAX_ITERATIONS, STEPS, Budget, Stage
 from ._judge import Judge
 from ._region import LARGEST_COORDINATE, Region, random_points
@@ -62,7 +62,7 @@ class Climber:
         self, judge: Judge, budget: Budget, rng: np.random.Generator, optimizer: Any
     ) -> None:
         self._judge, self._budget = judge, budget
-        self._devices, region = _checked_devices(None), judge.space._region
+        self._devices, region = checked_devices(None), judge.space._region
         widest = _WIDTHS.get(self._devices[0].platform, _WIDTH_ELSEWHERE)
         self._width = min(budget.candidates, widest)
         self._first_points = random_points(rng, budget.candidates, region.size) / 2
@@ -150,7 +150,12 @@ def _compiled(device: Any, optimizer: Any) -> tuple[Any, Any]:
 
         return lax.fori_loop(done, done + count, iterate, restarts)
 
-    return _on_each((device,), start), _on_each((device,), advance)
+    def on_each(function: Any) -> Any:
+        return compiled_for(
+            (device,), lambda *blocks: jax.lax.map(lambda one: function(*one), blocks)
+        )
+
+    return on_each(start), on_each(advance)
 
 
 def _loss(goal: _Goal, temperature: Array, words: Array, point: Array) -> Array:

@@ -15,7 +15,7 @@ from .._core.errors import GuaranteeWarning
 from .._engine.layout import cores
 from .._engine.plan import Plan, make_plan
 from .._engine.simulate import execute
-from .._engine.waves import _ThreadSettings
+from .._engine.waves import ThreadSettings
 from ..environments._tabular import TabularEnvironment
 
 _ROUNDING = 1e-9
@@ -48,7 +48,7 @@ class Simulator:
     _rounds_done: int = 0
     _is_cancelled: bool = False
     _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
-    _settings: _ThreadSettings = dataclasses.field(default_factory=_ThreadSettings)
+    _settings: ThreadSettings = dataclasses.field(default_factory=ThreadSettings)
 
     def play(
         self, pairs: Sequence[tuple[Policy, TabularEnvironment]], runs: int, first: int = 0

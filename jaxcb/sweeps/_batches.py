@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from .._core.pytree import canonical, structure
-from .._core.stacks import _leaf_ranks, without_labels
+from .._core.stacks import leaf_ranks, without_labels
 from .._engine.layout import choose_width
 from .._engine.plan import Plan
 from ..environments._tabular import TabularEnvironment
@@ -174,7 +174,7 @@ class Batcher:
 
 def _policy_form(point: Point) -> Any:
     policy = canonical(point.value)
-    leaves = zip(jax.tree.leaves(policy), _leaf_ranks(policy), strict=True)
+    leaves = zip(jax.tree.leaves(policy), leaf_ranks(policy), strict=True)
     # An array field of undeclared rank is shared by a whole stack.
     arrays = [(leaf.shape, leaf.dtype, rank is None and digest([leaf])) for leaf, rank in leaves]
     try:
