@@ -76,9 +76,10 @@ def cores():
         work = functools.partial(jaxcb.simulate, policy, env, horizon=5000, runs=1024)
         work()
         times = {1: [], 2: []}
-        for count in (1, 2) * 25:
+        for count in (1, 2) * 7:
             use_cores(count)
-            times[count].append(seconds(work))
+            # Several calls in a row, since threads take a moment to spread over the cores.
+            times[count].append(statistics.median(seconds(work) for _ in range(5)))
         gain = statistics.median(one / two for one, two in zip(*times.values(), strict=True))
         print(f"| {policy} | {gain:.2f}x on two cores |", flush=True)
 

@@ -1,4 +1,5 @@
 import contextlib
+import signal
 from pathlib import Path
 
 import jax
@@ -22,6 +23,14 @@ def private_cache(tmp_path_factory):
         patch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp().parent / "matplotlib"))
         patch.setenv("MPLBACKEND", "agg")
         yield
+
+
+@pytest.fixture
+def ctrl_c_works():
+    """A process started in the background inherits a SIGINT that is ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,7 @@ class Layout:
             depth = min(_MOST_SLOTS, max(1, _BYTES_PER_CPU_WAVE // (width * bytes_per_run)))
         turns, threads = math.ceil(blocks / len(devices)), workers(devices)
         full_waves = max(0, turns - 2 * threads * depth) // depth
-        tail = _tapering(turns - full_waves * depth, depth, threads)
+        tail = _even_shares(turns - full_waves * depth, depth, threads)
         return cls(
             groups, runs, width, stride, depth * len(devices), len(devices), full_waves, tail
         )
@@ -97,14 +97,10 @@ class Layout:
         return Lanes(np.minimum(groups, self.groups - 1), np.minimum(runs, self.runs - 1), is_real)
 
 
-def _tapering(turns: int, depth: int, threads: int) -> tuple[int, ...]:
-    """Waves that shrink towards the end, so that threads finish together on cores of any speed."""
-    least, sizes = (2 if turns >= 4 * threads else 1), []
-    while turns:
-        share = turns if threads == 1 else max(least, math.ceil(turns / (1.5 * threads)))
-        sizes.append(min(share, depth, turns))
-        turns -= sizes[-1]
-    return tuple(sizes)
+def _even_shares(turns: int, depth: int, threads: int) -> tuple[int, ...]:
+    """The last waves: as many for each thread, so that they finish together."""
+    count = min(turns, math.ceil(turns / (depth * threads)) * threads)
+    return tuple((turns + wave) // count for wave in reversed(range(count)))
 
 
 def workers(devices: Sequence[Any]) -> int:

@@ -119,7 +119,7 @@ class Player:
             self._on_rounds(real_runs * snapshot.t)
         blocks = math.ceil(is_used.sum() / len(plan.devices)) * len(plan.devices)
         while not self._stopping.is_set():
-            t, stops = snapshot.t, self._next_stops(snapshot.t, 1 + self._pace.rounds // blocks)
+            t, stops = snapshot.t, self._next_stops(snapshot.t, max(1, self._pace.rounds // blocks))
             began = time.perf_counter()
             state, readings, report = self._advance(setup, snapshot.state, t, stops, is_used)
             self._record(snapshot.readings, jax.tree.map(np.asarray, readings), t, stops)

@@ -134,7 +134,7 @@ def test_progress_reaches_the_total():
     assert seen[-1] == (400 * 64, 400 * 64)
 
 
-def test_ctrl_c_stops_the_work():
+def test_ctrl_c_stops_the_work(ctrl_c_works):
     interrupts = [_thread.interrupt_main]
 
     def interrupt_once(done, total):
@@ -142,7 +142,7 @@ def test_ctrl_c_stops_the_work():
             interrupts.pop()()
 
     with pytest.raises(KeyboardInterrupt):
-        jaxcb.simulate("ucb", ENV, horizon=2 * 10**9, runs=64, progress=interrupt_once)
+        jaxcb.simulate("ucb", ENV, horizon=10**8, runs=64, progress=interrupt_once)
     assert not [each for each in threading.enumerate() if each.name.startswith("jaxcb")]
 
 

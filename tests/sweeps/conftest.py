@@ -15,6 +15,7 @@ def small_pieces(monkeypatch):
 def eager_checkpoints(monkeypatch):
     """Make calls of a few rounds, and save after each."""
     monkeypatch.setattr(waves, "_FIRST_CALL_BYTES", 1)
+    monkeypatch.setattr(waves, "_pace_of", lambda program: waves._Pace())
     monkeypatch.setattr(waves, "_SECONDS_PER_CALL", 1e-9)
     monkeypatch.setattr(_checkpoints, "_SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(_checkpoints, "_PATIENCE", 0)
