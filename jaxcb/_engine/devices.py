@@ -43,7 +43,8 @@ def steps_for(devices: tuple[Any, ...], shuffles: bool, keeps_last: bool) -> Ste
 
     def advance(*arguments: Any) -> tuple[State, Readings, Report]:
         def play(slot: Any) -> tuple[State, Readings]:
-            return block.advance(*slot, is_cpu, unroll)
+            setup, state, t, stops = slot
+            return block.advance(setup, state, t, stops, is_cpu, unroll)
 
         state, readings = jax.lax.map(play, arguments)
         return state, readings, jax.vmap(block.report)(arguments[0], state)
