@@ -1,6 +1,7 @@
 """A real Dask cluster of worker processes, which can see neither the spec nor the user's code."""
 
 import logging
+import re
 import socket
 import sys
 
@@ -38,7 +39,9 @@ def test_checkpoints_come_home_and_a_killed_worker_changes_nothing(
     path = write_policy(tmp_path, "shipped")
     jaxcb.save_environment(jaxcb.make_environment(ENVIRONMENT), tmp_path / "env.json")
     extra = '\n[[environments]]\nfile = "env.json"\nruns = 32\nhorizons = [20000]\n'
-    path.write_text(path.read_text() + extra)
+    # A call reads the regret at most 128 times, so these runs pause however fast they are.
+    usual = re.sub(r"curve_points = \d+\n", "", path.read_text())
+    path.write_text("curve_points = 200\n" + usual + extra)
     play(path, tmp_path / "local")
     save, saved, killed = _folder.Folder.save_checkpoint, [], []
     monkeypatch.setattr(_folder.Folder, "save_checkpoint", lambda *a: saved.append(save(*a)))
