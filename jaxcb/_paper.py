@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ._core import checks
 from ._engine.layout import cores
 from ._engine.simulate import simulate
+from ._engine.threads import Threads
 from ._tables import summary_row
 from .environments._paper import paper_benign, paper_worst_case
 
@@ -66,7 +67,7 @@ def figure2_table(
         return [point(policy, number) for number in range(len(points))]
 
     # Compiling takes longer than playing, and XLA compiles one program on one core.
-    pool = concurrent.futures.ThreadPoolExecutor(min(cores(), len(CURVES)))
+    pool = Threads(min(cores(), len(CURVES)))
     try:
         pending = pool.map(curve, reversed(CURVES))
         meanwhile()

@@ -1,13 +1,12 @@
 """Playing a plan in short calls, on every core, so that it can be watched, stopped and resumed."""
 
 import concurrent.futures
-import contextlib
 import dataclasses
 import functools
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -19,6 +18,7 @@ from .devices import steps_for
 from .layout import workers
 from .plan import Plan
 from .run import NO_FAULT, Report, State, Trajectory
+from .threads import Threads
 
 # A compiled call cannot be interrupted, so each is sized to take about this long.
 _SECONDS_PER_CALL = 0.2
@@ -80,20 +80,18 @@ class Player:
     def play(self, on_wave: Callable[[int, Readings, Report], None]) -> None:
         """Play every wave. The calling thread only waits, so Ctrl-C reaches it at once."""
         waves, taking = iter(range(self._plan.layout.waves)), threading.Lock()
-        settings = ThreadSettings()
 
         def work() -> None:
-            with settings.applied():
-                while not self._stopping.is_set():
-                    with taking:
-                        wave = next(waves, None)
-                    if wave is None:
-                        return
-                    if finished := self._play_wave(wave):
-                        on_wave(wave, *finished)
+            while not self._stopping.is_set():
+                with taking:
+                    wave = next(waves, None)
+                if wave is None:
+                    return
+                if finished := self._play_wave(wave):
+                    on_wave(wave, *finished)
 
         count = min(workers(self._plan.devices), self._plan.layout.waves)
-        pool = concurrent.futures.ThreadPoolExecutor(count, "jaxcb")
+        pool = Threads(count)
         try:
             pending = {pool.submit(work) for _ in range(count)}
             while pending:
@@ -179,25 +177,3 @@ class Player:
         kept.regret[:, first:last] = new.regret[:, np.searchsorted(stops, checkpoints[first:last])]
         for whole, part in zip(kept.trajectory or (), new.trajectory or (), strict=True):
             whole[:, t : stops[-1]] = part[:, : stops[-1] - t]
-
-
-class ThreadSettings:
-    """JAX's context managers hold for one thread, so the caller's are carried to the workers."""
-
-    _SWITCHES: tuple[Any, ...] = (
-        jax.enable_x64,
-        jax.numpy_dtype_promotion,
-        jax.numpy_rank_promotion,
-        jax.threefry_partitionable,
-        jax.log_compiles,
-    )
-
-    def __init__(self) -> None:
-        self._values = [switch.value for switch in self._SWITCHES]
-
-    @contextlib.contextmanager
-    def applied(self) -> Iterator[None]:
-        with contextlib.ExitStack() as contexts:
-            for switch, value in zip(self._SWITCHES, self._values, strict=True):
-                contexts.enter_context(switch(value))
-            yield

@@ -5,7 +5,6 @@ import hashlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,7 +19,7 @@ from .._engine.layout import cores
 from .._engine.plan import make_plan
 from .._engine.result import Result
 from .._engine.simulate import simulate
-from .._engine.waves import ThreadSettings
+from .._engine.threads import Threads
 from ..environments._files import load_environment, save_environment
 from ..environments._tabular import TabularEnvironment, benign_gap
 from ..policies._naming import as_policy, built_in_policies, make_policy, policy_name
@@ -149,17 +148,11 @@ def frontier(
 
 def _side_by_side(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """`map`, in threads: much of the time goes on compiling, which uses one core."""
-    settings = ThreadSettings()
-
-    def task(item: Any) -> Any:
-        with settings.applied():
-            return work(item)
-
-    threads = ThreadPoolExecutor(min(cores(), _MOST_THREADS), "jaxcb-frontier")
+    threads = Threads(min(cores(), _MOST_THREADS))
     # Warning filters are global, so they are set and restored here, around all the threads.
     with without_guarantee_warnings():
         try:
-            yield from threads.map(task, items)
+            yield from threads.map(work, items)
         finally:
             threads.shutdown(cancel_futures=True)
 

@@ -5,7 +5,7 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from .._core.errors import GuaranteeWarning
 from .._engine.layout import cores
 from .._engine.plan import Plan, make_plan
 from .._engine.simulate import execute
-from .._engine.waves import ThreadSettings
+from .._engine.threads import Threads
 from ..environments._tabular import TabularEnvironment
 
 _ROUNDING = 1e-9
@@ -48,7 +48,6 @@ class Simulator:
     _rounds_done: int = 0
     _is_cancelled: bool = False
     _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
-    _settings: ThreadSettings = dataclasses.field(default_factory=ThreadSettings)
 
     def play(
         self, pairs: Sequence[tuple[Policy, TabularEnvironment]], runs: int, first: int = 0
@@ -56,7 +55,7 @@ class Simulator:
         """Each pair's runs, or why it has none. Instances are numbered from `first`."""
         jobs = [self._plan(policy, env, runs, first) for policy, env in pairs]
         # Most of the time goes on compiling, which uses one core for each policy.
-        with ThreadPoolExecutor(cores()) as pool:
+        with Threads(cores()) as pool:
             try:
                 return list(pool.map(self._execute, jobs))
             except BaseException:
@@ -100,8 +99,7 @@ class Simulator:
                     self.progress(self._rounds_done, self.total_runs * self.horizon)
 
         try:
-            with self._settings.applied():
-                result = execute(job.plan, count)
+            result = execute(job.plan, count)
         except ValueError as error:
             count(math.prod(job.plan.shape) * self.horizon, 0)
             return str(error)
