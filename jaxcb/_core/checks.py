@@ -9,30 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from .errors import InputError
+from .plain import MAX_CELLS, whole_number
 from .pytree import is_traced
 
 # Rounds are counted in int32.
 MAX_HORIZON = 2_000_000_000
 MAX_ACTIONS = 100_000
 MAX_CONTEXTS = 100_000
-MAX_CELLS = 10_000_000
 # Runs and instances are numbered by one 32-bit word each.
 MAX_NUMBER = 2**32 - 1
 MAX_SEED = 2**64 - 1
 _ROW_SUM_TOLERANCE = 1e-5
-
-
-def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
-    """`value` as an int within bounds. A float such as 1e6 will do if it is whole."""
-    number = value.item() if getattr(value, "shape", None) == () else value
-    is_whole = isinstance(number, numbers.Integral) or (
-        isinstance(number, float) and number.is_integer()
-    )
-    if isinstance(number, bool) or not is_whole or number < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
-    if most is not None and number > most:
-        raise InputError(f"{name} must be at most {most:,}, got {int(number):,}")
-    return int(number)
 
 
 def flag(name: str, value: Any) -> bool:

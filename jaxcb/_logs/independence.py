@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from jaxcb._core.errors import InputError, unknown_name
+from jaxcb._core.plain import whole_number
 from jaxcb._logs.record import Log
-from jaxcb._logs.request import check_whole
 from jaxcb._logs.sampling import HYPERGEOMETRIC_LIMIT, generator
 
 _METHODS = ("auto", "chi-square", "permutation")
@@ -70,9 +70,9 @@ def g_test(
     if method not in _METHODS:
         raise unknown_name("method", method, _METHODS)
     if permutations is not None:
-        permutations = check_whole("permutations", permutations, 1)
+        permutations = whole_number("permutations", permutations, 1)
     rng = generator(seed, "permute")
-    found = list(_context_tables(log, check_whole("classes", classes, 2)))
+    found = list(_context_tables(log, whole_number("classes", classes, 2)))
     tables = [table for table, _ in found]
     statistic = max(sum(float(_g(table, _expected(table)).sum()) for table in tables), 0.0)
     freedom = sum(map(_freedom, tables))

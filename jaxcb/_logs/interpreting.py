@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxcb._core.errors import InputError
+from jaxcb._core.plain import MAX_CELLS
 from jaxcb._logs.bins import bin_column, quantile_edges
 from jaxcb._logs.doubts import doubt_odd_labels, doubt_summary, doubt_unbinned
 from jaxcb._logs.labels import (
@@ -18,7 +19,6 @@ from jaxcb._logs.record import Log, Rows, tabulate
 from jaxcb._logs.request import Request
 from jaxcb._logs.table import Column, Notes, fold, renumber
 
-MOST_CELLS = 10_000_000
 MOST_OBSERVATIONS = 10**15  # Counts stay exact in float64.
 
 
@@ -62,9 +62,9 @@ def interpret(columns: dict[str, Column], request: Request, notes: Notes) -> Log
     actions, action_values = cross([factors[name] for name in request.action], "action")
     contexts, context_values = cross([factors[name] for name in request.context], "context")
     shape = len(actions.labels), len(contexts.labels)
-    if shape[0] * shape[1] > MOST_CELLS:
+    if shape[0] * shape[1] > MAX_CELLS:
         raise InputError(
-            f"{shape[0]:,} actions by {shape[1]:,} contexts make more than {MOST_CELLS:,} cells. "
+            f"{shape[0]:,} actions by {shape[1]:,} contexts make more than {MAX_CELLS:,} cells. "
             "Use fewer columns, or bin them with cuts= or quantiles=."
         )
     if request.successes is None:

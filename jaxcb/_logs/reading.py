@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from jaxcb._core.errors import InputError
+from jaxcb._core.plain import whole_number
 from jaxcb._logs import request as arguments
 from jaxcb._logs.interpreting import interpret
 from jaxcb._logs.record import Log
@@ -35,24 +36,7 @@ def read_log(
 ) -> Log:
     """Read the log of a randomised experiment: an action, a context and a reward in each row.
 
-    Args:
-        source: A DataFrame, or the path or open file of a CSV, TSV, Excel or Parquet table.
-        action: The column, or columns, of the action.
-        context: The column, or columns, of the context.
-        reward: A numeric column, or `(column, value)` for 1 where the column has that value and
-            0 elsewhere. The value may be a list of values, or the label of a bin.
-        reward_range: The range of a numeric reward, if not [0, 1]. Rewards keep their units.
-        count: A column that says how many equal observations each row stands for.
-        cuts: Edges by column. `{"x": [1, 5]}` gives the bins `<= 1`, `(1, 5]` and `> 5`.
-        quantiles: By column, a number of bins of equal size, or the levels to cut at.
-        held_out: The share of each action's observations to set aside for `told_marginals`.
-        seed: For the held-out split.
-        missing: Whether a row with a gap is refused, dropped, or labelled "(missing)".
-        similar_labels: Whether labels like "Mail" and "MAIL" are refused, merged or kept apart.
-        sheet: The sheet of a workbook, needed only if several have the columns.
-        separator: The separator of a text file, found by default.
-        decimal: The decimal mark, needed only where numbers read both ways, as 1,234 does.
-        encoding: The encoding of a text file, if not Unicode or Windows-1252.
+    The arguments are those of `from_table`, which describes them.
 
     Raises:
         InputError: If anything is wrong or ambiguous. The message names the row and the remedy.
@@ -78,7 +62,7 @@ def read_log(
         encoding=encoding,
     )
     share = None if held_out is None else check_share(held_out)
-    arguments.check_whole("seed", seed, 0)
+    whole_number("seed", seed, 0)
     notes = Notes()
     prefix = f"{os.fspath(source)[:300]}: " if isinstance(source, str | os.PathLike) else ""
     try:

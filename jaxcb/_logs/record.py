@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcb._logs.request import check_whole
+from jaxcb._core.plain import whole_number
 from jaxcb._logs.table import renumber
 
 
@@ -174,7 +174,7 @@ class Cell(NamedTuple):
 def thin_cells(log: Log, *, fewer_than: int = 30) -> list[Cell]:
     """The cells that were observed, but too seldom to trust their means. The thinnest is first."""
     counts = log.counts
-    thin = (counts > 0) & (counts < check_whole("fewer_than", fewer_than, 1))
+    thin = (counts > 0) & (counts < whole_number("fewer_than", fewer_than, 1))
     return sorted(_cells(log, thin), key=lambda cell: cell.observations)
 
 

@@ -73,12 +73,6 @@ def _check_choice(argument: str, value: object, choices: tuple[str | None, ...])
         raise InputError(f"{argument} must be {listed}, got {value!r}.")
 
 
-def check_whole(argument: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{argument} must be a whole number, at least {least}, got {value!r}.")
-    return int(value)
-
-
 def _is_name(value: object) -> bool:
     return isinstance(value, str | numbers.Integral) and bool(str(value).strip())
 

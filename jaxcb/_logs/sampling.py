@@ -11,8 +11,8 @@ import numbers
 import numpy as np
 
 from jaxcb._core.errors import InputError
+from jaxcb._core.plain import whole_number
 from jaxcb._logs.record import Log, Rows, tabulate
-from jaxcb._logs.request import check_whole
 
 HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's samplers refuse populations from this size on.
 _STREAMS = ("resample", "hold_out", "permute")
@@ -20,9 +20,9 @@ _STREAMS = ("resample", "hold_out", "permute")
 
 def generator(seed: int, stream: str, replicate: int = 0) -> np.random.Generator:
     """A generator of its own for each use of one seed."""
-    key = (_STREAMS.index(stream), check_whole("replicate", replicate, 0))
+    key = (_STREAMS.index(stream), whole_number("replicate", replicate, 0))
     return np.random.default_rng(
-        np.random.SeedSequence(check_whole("seed", seed, 0), spawn_key=key)
+        np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=key)
     )
 
 

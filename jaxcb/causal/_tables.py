@@ -72,16 +72,7 @@ def tabulate(
 ) -> BanditTables:
     """The exact law of (context, reward) under each intervention.
 
-    Args:
-        network: The network.
-        intervene: Nodes, each of which may be set to any of its states, or interventions as
-            mappings from node to state.
-        context: The nodes seen after acting, which may be intervened on too. The last runs fastest.
-        reward: `(node, state)` pays 1 in that state and 0 in the others. `(node, values)` pays a
-            value per state, given as a mapping or as a list in the order of the states.
-        include_null: Whether to put the action that sets nothing first, unless `{}` is listed.
-        combine: An action sets one of the nodes (`"single"`), all of them (`"joint"`), or any of
-            them (`"subsets"`).
+    The arguments are those of `jaxcb.from_network`, which describes them.
     """
     check_network(network)
     actions = ActionSet(network, intervene, include_null, combine)
