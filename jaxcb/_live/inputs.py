@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,11 @@ def place(kind: str, value: Any, labels: Sequence[str]) -> int:
 
 
 def places(kind: str, values: Any, labels: Sequence[str]) -> np.ndarray:
+    exact = {label: at for at, label in enumerate(labels)}
     found: dict[int, Any] = {}
     for value in values:
-        if (at := place(kind, value, labels)) in found:
+        at = exact[str(value)] if str(value) in exact else place(kind, value, labels)
+        if at in found:
             raise InputError(f"{found[at]!r} and {value!r} are both the {kind} {labels[at]!r}")
         found[at] = value
     return np.array(list(found), np.int32)
@@ -56,7 +59,7 @@ def places(kind: str, values: Any, labels: Sequence[str]) -> np.ndarray:
 def checked_reward(value: Any, low: float, high: float) -> Any:
     number = value.item() if getattr(value, "shape", None) == () else value
     largest = float(np.finfo(float_type()).max)
-    if not isinstance(number, numbers.Real) or not (
+    if not isinstance(number, numbers.Real | Decimal) or not (
         max(low, -largest) <= float(number) <= min(high, largest)
     ):
         raise InputError(f"reward must be a finite number in [{low:g}, {high:g}], got {value!r}")

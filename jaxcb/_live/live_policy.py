@@ -9,9 +9,9 @@ import numpy as np
 
 from .._core import checks
 from .._core.contracts import Environment, Outcome, Policy, Task, task_for
-from .._core.documents import check_header, read_json
+from .._core.documents import check_header, read_json, write_text
 from .._core.errors import InputError
-from .._core.files import PathLike, atomic_write
+from .._core.files import PathLike
 from .._core.pytree import canonical
 from .._core.stacks import Members
 from .._engine.streams import seed_words
@@ -209,8 +209,7 @@ class LivePolicy:
             "open_tickets": [[number, storage.pack(each)] for number, each in self._open.items()],
         }
         lines = [f'  "{key}": {json.dumps(value)}' for key, value in document.items()]
-        with atomic_write(path) as file:
-            file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        write_text("{\n" + ",\n".join(lines) + "\n}\n", path)
 
     @classmethod
     def load(cls, path: PathLike, *, policy: Policy | str | None = None) -> Self:

@@ -1,20 +1,19 @@
 """Choosing a reader. A file's format is told from its content, since names are often wrong."""
 
-import gzip
 import io
 import os
-import zlib
 from pathlib import Path
 from typing import Any
 
+from jaxcb._core.documents import gunzip, read_limited
 from jaxcb._core.errors import InputError
+from jaxcb._core.files import source_path
 from jaxcb._logs.delimited import read_delimited
 from jaxcb._logs.excel import read_excel
 from jaxcb._logs.frames import read_frame, read_parquet
 from jaxcb._logs.request import Request
 from jaxcb._logs.table import Column, Notes, check_byte_count
 
-_BLOCK_BYTES = 2**24
 _PARQUET = b"PAR1\x15"  # The magic word and the first byte of a page: PAR1 is also a gene.
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
@@ -29,25 +28,25 @@ _OTHER_FORMATS = {
 def read_columns(source: Any, request: Request, notes: Notes) -> dict[str, Column]:
     """The columns that `request` names, as they stand in `source`."""
     if isinstance(source, str | os.PathLike):
-        return _read_path(Path(source).expanduser(), request, notes)
+        return _read_path(source_path(source), request, notes)
     if isinstance(source, io.TextIOBase):
         request.refuse_unused("a text stream", "encoding")
         return _read_bytes(_read_text(source), request, notes)
     if callable(getattr(source, "read", None)):
-        return _read_bytes(_read_limited(source), request, notes)
+        return _read_bytes(read_limited(source, check_byte_count), request, notes)
     request.refuse_unused("a DataFrame", "sheet", "separator", "encoding")
     return read_frame(source, request.names, request.decimal)
 
 
 def _read_path(path: Path, request: Request, notes: Notes) -> dict[str, Column]:
-    if "\0" in str(path) or "\n" in str(path):
+    if "\n" in str(path):
         raise InputError("source must be a path. To read a table from a string, use io.StringIO.")
     try:
         with path.open("rb") as file:
             if file.seekable() and file.peek(5).startswith(_PARQUET):
                 return _read_parquet(path, request)
             check_byte_count(path.stat().st_size)
-            data = _read_limited(file)
+            data = read_limited(file, check_byte_count)
     except OSError as error:
         raise InputError(f"the file cannot be read: {error.strerror or error}.") from error
     return _read_bytes(data, request, notes)
@@ -55,18 +54,9 @@ def _read_path(path: Path, request: Request, notes: Notes) -> dict[str, Column]:
 
 def _read_text(stream: io.TextIOBase) -> bytes:
     try:
-        return _read_limited(stream)
+        return read_limited(stream, check_byte_count)
     except UnicodeError as error:
         raise InputError(f"the log cannot be decoded ({error}). Pass its path instead.") from error
-
-
-def _read_limited(stream: Any) -> bytes:
-    blocks, size = [], 0
-    while block := stream.read(_BLOCK_BYTES):
-        blocks.append(block.encode() if isinstance(block, str) else block)
-        size += len(block)
-        check_byte_count(size)
-    return b"".join(blocks)
 
 
 def _read_parquet(source: Path | bytes, request: Request) -> dict[str, Column]:
@@ -75,11 +65,7 @@ def _read_parquet(source: Path | bytes, request: Request) -> dict[str, Column]:
 
 
 def _read_bytes(data: bytes, request: Request, notes: Notes) -> dict[str, Column]:
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = _read_limited(gzip.GzipFile(fileobj=io.BytesIO(data)))
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"the log is a damaged gzip file ({error}).") from error
+    data = gunzip(data, check_byte_count)
     if data.startswith(_PARQUET):
         return _read_parquet(data, request)
     if data.startswith(b"PK\x03\x04"):

@@ -1,12 +1,13 @@
 """`jaxcb env`"""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .._core.errors import InputError
-from .._core.files import writable_files
+from .._core.files import source_path, writable_files
 from ._sources import Question, Source, resolve, with_question
 from ._terminal import print_table, printable
 
@@ -24,8 +25,10 @@ def env(
     from ..diagnosis._subject import subject_of
     from ..environments._files import save_environment
 
-    if out.exists() and Path(source).exists() and out.samefile(source):
-        raise InputError(f"--out would overwrite the source, {source}")
+    # Either may be absent, and a name with long options is no valid path.
+    with contextlib.suppress(OSError):
+        if out.samefile(source_path(source)):
+            raise InputError(f"--out would overwrite the source, {source}")
     keywords = question.keywords()
     subject = subject_of(resolve(source, keywords, None), keywords, seed)
     environment = subject.environment

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.documents import check_header, read_json
+from .._core.documents import check_header, read_json, write_text
 from .._core.errors import InputError, unknown_name
-from .._core.files import PathLike, atomic_write
+from .._core.files import PathLike
 from .._core.names import build
 from ._rewards import LAWS, RewardLaw
 from ._tabular import TabularEnvironment
@@ -21,9 +21,7 @@ def save_environment(env: TabularEnvironment, path: PathLike) -> None:
     """Write a tabular environment, or a batch of them, as JSON. No digit is lost."""
     if type(env) is not TabularEnvironment:
         raise InputError(f"only a TabularEnvironment can be saved, got {type(env).__name__}")
-    text = _readable(to_document(env)) + "\n"
-    with atomic_write(path) as file:
-        file.write(text.encode())
+    write_text(_readable(to_document(env)) + "\n", path)
 
 
 def load_environment(path: PathLike) -> TabularEnvironment:

@@ -169,7 +169,7 @@ def test_an_entity_from_an_unread_dtd_is_not_dropped():
         (b"// nothing\n", "no variable"),
         (b"a,b\n1,2\n", "line 1: expected 'network NAME"),
         (b"PK\x03\x04\x00\x00", "binary data"),
-        (gzip.compress(BIF.encode(), mtime=0)[:-20], "gzip data are damaged"),
+        (gzip.compress(BIF.encode(), mtime=0)[:-20], "damaged gzip"),
         (b" " * (2**20 + 1), "is over the limit of 1 MiB"),
         (gzip.compress(b" " * 2**21, mtime=0), "expands to over the limit of 1 MiB"),
     ],

@@ -1,4 +1,6 @@
 import json
+import os
+import stat
 from pathlib import Path
 
 import jax
@@ -6,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxcb
+from jaxcb._core import documents
 
 STORED = Path(__file__).with_name("version1.json")
 
@@ -55,6 +58,7 @@ def changed(**changes):
         ('{\n"format": ', "not valid JSON.*line 2"),
         ("", "not valid JSON"),
         ("[" * 100_000, "nested too deeply"),
+        ("9" * 5000, "too many digits"),
         ("[1]", "not a jaxcb-environment file"),
         ('{"means": 1, "means": 2}', '"means" appears twice'),
         (changed(version=2), "version 2 .* upgrade"),
@@ -79,3 +83,29 @@ def test_missing_paths_are_named(tmp_path):
         jaxcb.load_environment(tmp_path / "absent.json")
     with pytest.raises(jaxcb.InputError, match=r"cannot write .*env\.json"):
         jaxcb.save_environment(jaxcb.load_environment(STORED), tmp_path / "absent" / "env.json")
+    with pytest.raises(jaxcb.InputError, match="expected a path, got None"):
+        jaxcb.load_environment(None)
+
+
+def test_a_file_too_large_to_read_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_FILE_BYTES", STORED.stat().st_size)
+    env = jaxcb.load_environment(STORED)
+    jaxcb.save_environment(env, tmp_path / "env.json")
+    monkeypatch.setattr(documents, "MAX_FILE_BYTES", STORED.stat().st_size - 1)
+    with pytest.raises(jaxcb.InputError, match="over the limit"):
+        jaxcb.load_environment(STORED)
+    with pytest.raises(jaxcb.InputError, match="cannot be read back"):
+        jaxcb.save_environment(env.replace(action_labels=["café", "mail"]), tmp_path / "env.json")
+    assert (tmp_path / "env.json").read_bytes() == STORED.read_bytes()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and pipes")
+def test_saving_keeps_a_file_private_and_a_pipe_a_pipe(tmp_path):
+    env = jaxcb.load_environment(STORED)
+    (tmp_path / "env.json").touch(0o600)
+    jaxcb.save_environment(env, tmp_path / "env.json")
+    assert stat.S_IMODE((tmp_path / "env.json").stat().st_mode) == 0o600
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(jaxcb.InputError, match="a device or a pipe"):
+        jaxcb.save_environment(env, tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()

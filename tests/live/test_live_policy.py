@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import jax
@@ -111,7 +112,8 @@ def test_a_rejected_call_changes_nothing(tmp_path):
     with pytest.raises(InputError, match="horizon of 3 rounds is used up"):
         live.select()
     assert saved(live, tmp_path) == before and live.remaining == 0
-    live.observe(second, "0", 0.5)
+    live.observe(second, "0", Decimal("0.5"))
+    assert sum(saved(live, tmp_path)["state"][".total"][2]) == 1.5
     assert live.open_tickets == (first,)
 
 
