@@ -80,7 +80,7 @@ def timed(name: str, work: Callable[[], Any]) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--only", default="", help="Time only formats whose name has this text.")
+    parser.add_argument("--only", default="", choices=["Excel", "CSV", "Parquet", "DataFrame"])
     options = parser.parse_args()
     frame = make_log(options.rows)
     with tempfile.TemporaryDirectory() as name:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from jaxcb._core.errors import InputError
 from jaxcb._logs.rows import HEAD_ROWS, collect_columns, find_header
-from jaxcb._logs.table import Column, Notes
+from jaxcb._logs.table import Column, Notes, check_row_count
 
 _SEPARATORS = ",;\t| "
 _HEAD_BYTES = 1_000_000
@@ -54,6 +54,8 @@ def read_delimited(
             headers[each].width,
         ),
     )
+    # Counting lines refuses in a moment what parsing would take a minute to.
+    check_row_count(data.count(b"\n") - HEAD_ROWS)
     return collect_columns(
         _rows(data, separator),
         headers[separator].place,

@@ -18,6 +18,7 @@ from jaxcb._logs.table import Column, Notes, cell_text, check_byte_count, fold
 # What openpyxl and the ZIP and XML readers under it raise for a damaged file.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, OSError, TypeError, ValueError)
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,7})"')
+_NOT_INSTALLED = "reading Excel needs two packages: pip install python-calamine openpyxl"
 _BLOCK_BYTES = 2**20
 _CACHED_CELLS = 2**12
 _EXACT_INTEGERS = 2**53
@@ -34,8 +35,8 @@ def read_excel(
     """The columns `names` of the one sheet that has them, or of the sheet named."""
     try:
         import python_calamine
-    except ImportError as error:
-        raise _missing_extra(error) from None
+    except ImportError:
+        raise InputError(_NOT_INSTALLED) from None
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             check_byte_count(sum(member.file_size for member in archive.infolist()))
@@ -49,10 +50,6 @@ def read_excel(
             f"the log is a ZIP archive but not a readable Excel workbook ({error}). "
             "Unpack it, or save it as .xlsx or CSV."
         ) from error
-
-
-def _missing_extra(error: ImportError) -> InputError:
-    return InputError(f"reading Excel needs {error.name}: pip install 'jaxcb[excel]'")
 
 
 def _is_plain(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
@@ -99,8 +96,8 @@ def _with_calamine(data: bytes) -> Iterator[dict[str, _Sheet]]:
 def _with_openpyxl(data: bytes) -> Iterator[dict[str, _Sheet]]:
     try:
         import openpyxl
-    except ImportError as error:
-        raise _missing_extra(error) from None
+    except ImportError:
+        raise InputError(_NOT_INSTALLED) from None
 
     def rows(sheet: Any) -> Iterator[Sequence[Any]]:
         # Some programs store too small a size, and openpyxl would stop there.

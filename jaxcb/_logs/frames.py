@@ -77,15 +77,20 @@ def read_parquet(
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        raise InputError("reading Parquet needs pyarrow: pip install 'jaxcb[parquet]'") from None
+        raise InputError("reading Parquet needs a package: pip install pyarrow") from None
     try:
         opened = pyarrow.BufferReader(source) if isinstance(source, bytes) else source
         with pyarrow.parquet.ParquetFile(opened) as file:
             check_row_count(file.metadata.num_rows)
             header = file.schema_arrow.names
             stored = {name: header[find_column(name, header)] for name in names}
-            table = file.read(columns=sorted(set(stored.values())))
+        wanted = sorted(set(stored.values()))
+        # As a dictionary, a label takes memory once and not in every row.
+        with pyarrow.parquet.ParquetFile(opened, read_dictionary=wanted) as file:
+            table = file.read(columns=wanted)
         frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    except MemoryError:
+        raise
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"the log is not a readable Parquet file ({error}).") from error
     if frame.empty:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from jaxcb._core.errors import InputError
-from jaxcb._logs.table import Column, fold, tidy
+from jaxcb._logs.table import Column, StoredNumber, fold, tidy
 
 TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
 _SHORT_TRUTH = {"f": 0, "t": 1, "n": 0, "y": 1}
@@ -59,10 +59,19 @@ def decimal_mark(column: Column) -> str | None:
     """The column's decimal mark, or None if all that it holds reads both ways, as 1,234 does."""
     if column.decimal:
         return column.decimal
-    if mark := next(certain_marks(column.values[:100]), None):
+    # A stored number says nothing about how the text beside it was typed, and the reverse.
+    typed = [each for each in column.values if not isinstance(each, StoredNumber)]
+    mark = _typed_mark(typed, column.likely_decimal)
+    if mark == "," and len(typed) < len(column.values):
+        return None if any(map(reads_both_ways, typed)) else "."
+    return mark
+
+
+def _typed_mark(texts: list[str], likely: str | None) -> str | None:
+    if mark := next(certain_marks(texts[:100]), None):
         return mark
     # Searching one long text is several times quicker than a million short ones.
-    lines = "\n".join(map(plain_digits, column.values))
+    lines = "\n".join(map(plain_digits, texts))
     telling = re.finditer(rf"(?m)^(?!{_BOTH_WAYS}$)[-+0-9 '\u2019]*[.,].*", lines)
     if mark := next(certain_marks(line[0] for line in telling), None):
         return mark
@@ -72,11 +81,11 @@ def decimal_mark(column: Column) -> str | None:
     # Whoever writes 1.200 with three decimals does not write 850 with none.
     if re.search(r"(?m)[.,]\d\d0$", lines) and re.search(r"(?m)^-?[1-9]\d\d?$", lines):
         return None
-    return column.likely_decimal if used == {column.likely_decimal} else None
+    return likely if used == {likely} else None
 
 
 def reads_both_ways(text: str) -> bool:
-    return bool(re.fullmatch(_BOTH_WAYS, plain_digits(text)))
+    return not isinstance(text, StoredNumber) and bool(re.fullmatch(_BOTH_WAYS, plain_digits(text)))
 
 
 def read_numbers(column: Column, role: str) -> np.ndarray:

@@ -1,11 +1,10 @@
 """`read_log`, the one way in for an experiment's log."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from jaxcb._core.errors import InputError
+from jaxcb._core.errors import InputError, warn_caller
 from jaxcb._core.plain import whole_number
 from jaxcb._logs import request as arguments
 from jaxcb._logs.interpreting import interpret
@@ -70,6 +69,11 @@ def read_log(
     except InputError as error:
         error.args = (f"{prefix}{error}",)
         raise
+    except MemoryError:
+        raise InputError(
+            f"{prefix}there is not enough memory to read the log. Save only the columns that you "
+            "need, or group equal rows and pass count=."
+        ) from None
     for doubt in notes.doubts:
-        warnings.warn(prefix + doubt, LogWarning, stacklevel=2)
+        warn_caller(prefix + doubt, LogWarning)
     return log if share is None else hold_out(log, share, seed=seed)

@@ -90,12 +90,18 @@ def renumber(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[codes]
 
 
+class StoredNumber(str):
+    """The text of a number that its source stored as a number, so that its mark is in no doubt."""
+
+    __slots__ = ()
+
+
 def cell_text(value: object, decimal: str | None) -> str:
     """A typed cell as text, in the decimal mark that its column will be read with."""
     if value is None:
         return ""
     if isinstance(value, float | np.floating | Decimal):
-        return str(value).replace(".", decimal or ".")
+        return StoredNumber(str(value).replace(".", decimal or "."))
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

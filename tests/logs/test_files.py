@@ -177,6 +177,28 @@ def test_thousands_are_never_guessed(separator, cells, options, expected):
         assert read(text, reward_range=(-9, 9999), **options).rows.rewards.tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("cells", "message", "with_comma"),
+    [
+        ([1.234, "0,5"], "'0,5'.*decimal mark", [1.234, 0.5]),
+        ([0.25, "2,500"], "'2,500'.*decimals or thousands", [0.25, 2.5]),
+        ([1.234, "0,5", "2.000"], "'2.000'.*decimals or thousands", [1.234, 0.5, 2000]),
+    ],
+)
+def test_stored_numbers_and_typed_ones_do_not_decide_each_others_mark(cells, message, with_comma):
+    book = workbook(Data=[CELLS[0], *(["a", 0, cell] for cell in cells)])
+    options = {**COLUMNS, "reward_range": (0, 9999)}
+    for source in (lambda: io.BytesIO(book), lambda: {"mail_kind": 0, "visit": 0, "score": cells}):
+        with pytest.raises(InputError, match=message):
+            read_log(source(), **options)
+        assert read_log(source(), **options, decimal=",").rows.rewards.tolist() == with_comma
+
+
+def test_a_stored_number_is_not_made_doubtful_by_a_note():
+    book = workbook(Data=[CELLS[0], ["a", 0, 1.234, "1,5"], ["a", 0, 7]])
+    assert read(book, reward_range=(0, 9999)).rows.rewards.tolist() == [1.234, 7]
+
+
 def test_a_column_that_hardly_repeats_keeps_every_value():
     scores = np.random.default_rng(0).integers(0, 10**6, 120_000) / 10**6
     log = read(HEADER + "".join(f"\na,0,{score},x" for score in scores.tolist()))
@@ -282,17 +304,20 @@ def test_a_sheet_that_understates_its_size_is_read_whole():
 
 
 @pytest.mark.parametrize(
-    ("module", "start", "extra"),
-    [("python_calamine", b"PK\x03\x04", "excel"), ("pyarrow", b"PAR1\x15", "parquet")],
+    ("module", "start"), [("python_calamine", b"PK\x03\x04"), ("pyarrow", b"PAR1\x15")]
 )
-def test_a_missing_extra_is_named(module, start, extra, monkeypatch):
+def test_a_missing_package_is_named(module, start, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=rf"jaxcb\[{extra}\]"):
+    with pytest.raises(InputError, match=f"pip install {module.replace('_', '-')}"):
         read(start)
 
 
 def test_a_wrong_source_is_named(tmp_path):
-    for source, message in ((tmp_path / "no.csv", "no.csv.*cannot be read"), (3, "got int")):
+    for source, message in (
+        (tmp_path / "no.csv", "no.csv.*cannot be read"),
+        ("~$log.xlsx", "cannot be read"),
+        (3, "got int"),
+    ):
         with pytest.raises(InputError, match=message):
             read_log(source, **COLUMNS)
 
@@ -301,6 +326,8 @@ def test_size_limits(monkeypatch):
     monkeypatch.setattr(table, "MOST_ROWS", 5)
     with pytest.raises(InputError, match="more than 5 rows"):
         read(CLEAN)
+    with pytest.raises(InputError, match="more than 5 rows"):
+        read(CLEAN + '"not parsed\n' * 300)
     monkeypatch.setattr(table, "MOST_BYTES", 6000)
     for packed in (gzip.compress(CLEAN.encode() * 100), workbook(Data=CELLS)):
         assert len(packed) < 6000

@@ -159,8 +159,9 @@ def test_gaps_are_dropped_or_labelled_only_on_request():
     rows = "p,0,1 / p,,0 / q,1,NA / p,1,1"
     with pytest.raises(InputError, match="'z' is empty in row 3"):
         read(rows)
-    with pytest.warns(LogWarning, match="dropped"):
+    with pytest.warns(LogWarning, match="dropped") as caught:
         dropped = read(rows, missing="drop")
+    assert caught[0].filename == __file__
     assert (dropped.action_labels, dropped.counts.tolist()) == (("p",), [[1, 1]])
     assert dropped.notes == (
         "column 'z' is empty in row 3: dropped.",
