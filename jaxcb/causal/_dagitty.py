@@ -67,7 +67,7 @@ class _Parser:
         return found
 
     def name(self) -> str:
-        if self.kind not in ("name", "quoted") or not self.value:
+        if self.kind not in ("name", "quoted") or self.value in ("", "-"):
             self.expected("a name")
         return self.advance()
 
@@ -109,6 +109,8 @@ class _Parser:
             reserved = self.kind == "name" and self.value in ("graph", "node", "edge")
             name = self.name()
             if self.accept("="):  # a setting of the drawing, such as bb="0,0,1,1"
+                if self.kind not in ("name", "quoted"):
+                    self.expected("a value after '=' (an edge is written ->)")
                 self.advance()
                 return []
             if reserved and (self.kind, self.value) == ("mark", "["):

@@ -100,6 +100,8 @@ def test_dagitty_as_its_editor_exports():
         ("dag {\n a -> b\n b -- c }", "line 3: a dag has only the edges"),
         ("pdag { a -> b }", "expected a dag, got a pdag"),
         ("dag { a -> }", "expected a name, got '}'"),
+        ("a -> z -> y; a => y", "an edge is written ->"),
+        ("a -> z -> y; a - y", "expected a name, got '-'"),
         ("dag { a -> b", "expected '}', got the end"),
         ("dag { a [latent", "expected a name, got the end"),
         ("dag { a -> b } c", "nothing after the graph"),
