@@ -5,9 +5,9 @@ import csv
 import dataclasses
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -22,7 +22,7 @@ Source = Annotated[
         "file, or a name such as asia."
     ),
 ]
-_ASSIGNMENT = re.compile(r'(?:"(?P<quoted>[^"]*)"|(?P<name>[^=]*))(?:=(?P<value>.*))?', re.DOTALL)
+_ASSIGNMENT = re.compile(r'(?:"(?P<quoted>[^"]+)"|(?P<name>[^=]*))(?:=(?P<value>.*))?', re.DOTALL)
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -126,7 +126,9 @@ def resolve(source: str, keywords: dict[str, Any], horizon: int | None) -> Any:
     """The environment that `source` names or holds. Networks and logs are left to be read."""
     from ..diagnosis._subject import is_problem_name
 
-    is_data = Path(source).is_file() and not source.lower().endswith(".json")
+    # Unlike Path.is_file, this does not raise on a name that is too long for a file.
+    is_file = os.path.isfile(source)  # noqa: PTH113
+    is_data = is_file and not source.lower().endswith(".json")
     if is_data or is_problem_name(source) or keywords.keys() & {"action", "intervene"}:
         return source
     return environment_from(source, horizon)
@@ -151,7 +153,8 @@ def _advice_as_flags() -> Iterator[None]:
 
 def _items(text: str) -> list[str]:
     """Split at commas. An item that holds one goes in double quotes."""
-    return [item.strip() for item in next(csv.reader([text.replace("\n", " ")])) if item.strip()]
+    items = next(csv.reader([re.sub(r"[\r\n]", " ", text)], skipinitialspace=True))
+    return [item.strip() for item in items if item.strip()]
 
 
 def _assignment(text: str) -> tuple[str, str | None]:
