@@ -30,7 +30,10 @@ def mix(marginals: Array, values: Array) -> Array:
     if len(values) > _MOST_CONTEXTS_UNROLLED:
         return top + (marginals * below).sum(axis=1)
     terms = [marginals[:, z] * below[z] for z in range(len(values))]
-    return top + sum(terms[1:], start=terms[0])
+    # In pairs, so that a processor need not wait for one addition to start the next.
+    while len(terms) > 1:
+        terms = [sum(terms[z + 1 : z + 2], start=terms[z]) for z in range(0, len(terms), 2)]
+    return top + terms[0]
 
 
 def choose(condition: Any, if_true: Any, if_false: Any) -> Any:

@@ -71,12 +71,11 @@ def read_rows(target: Target, table: Array, row: Array) -> Array:
             found = lax.select(reached, broadcast(table[number], shape), found)
         return target.stored(found)
     stride = math.prod(table.shape[1:])
-    places = broadcast(row, shape)
-    if stride > 1:
-        offsets = lax.iota(jnp.int32, stride).reshape(table.shape[1:])
-        places = broadcast(_clamp(row, count) * stride, shape) + broadcast(offsets, shape)
+    offsets = lax.iota(jnp.int32, stride).reshape(table.shape[1:])
+    places = broadcast(_clamp(row, count) * stride, shape) + broadcast(offsets, shape)
+    # XLA clamps each place again, one at a time, whatever it is promised. Unsigned, that is less.
+    places = target.stored(places.astype(jnp.uint32))
     numbers = lax.GatherDimensionNumbers((), (0,), (0,))
-    # XLA clamps a gather's places whatever it is promised.
     found = lax.gather(table.ravel(), places[..., None], numbers, (1,), mode="promise_in_bounds")
     return target.stored(found)
 

@@ -1,6 +1,6 @@
 """Sums, extremes and arg-maxes over leading axes, as chains of whole rows.
 
-A chain vectorises across the lanes, where XLA's own reductions of floats do not, and it fixes
+A chain vectorises across the lanes, where XLA's own reductions do not, and it fixes
 the order in which a sum is rounded.
 """
 
@@ -26,11 +26,8 @@ def reduce(target: Target, name: str, values: Array, axes: Sequence[int]) -> Arr
     if len(rows) == 0 or not (rounds or target.fused):
         return native(values, tuple(axes))
     if rows.dtype == bool and len(rows) > 2:
-        # XLA's short reductions of int32 do vectorise, and take in the comparison that feeds them.
-        flags = rows.astype(jnp.int32)
-        while len(flags) > _LONGEST_CHAIN:
-            flags = target.stored(native(_grouped(flags), (1,)))
-        return target.stored(native(flags, (0,))) != 0
+        # Flags as wide as the floats that were compared need no packing.
+        return target.stored(_chain(target, combine, rows.astype(jnp.int32))) != 0
     return target.stored(_chain(target, combine, rows))
 
 
@@ -38,7 +35,7 @@ def best_action(target: Target, index: Array) -> Array:
     """The rule for the building block of that name."""
     if not target.fused:
         return jnp.where(jnp.isnan(index).any(0), -1, lax.argmax(index, 0, jnp.int32))
-    return target.stored(_first_greatest(target, target.stored(index))[1])
+    return target.stored(_first_greatest(target, index)[1])
 
 
 def argmax(target: Target, values: Array, axis: int) -> Array:
@@ -53,7 +50,7 @@ def argmax(target: Target, values: Array, axis: int) -> Array:
         is_nan = lax.ne(rows, rows)
         has_nan = jnp.broadcast_to(reduce(target, "reduce_or", is_nan, [0]), rows.shape)
         rows = lax.select(has_nan, is_nan.astype(rows.dtype), rows)
-    return best_action(target, rows)
+    return best_action(target, target.stored(rows))
 
 
 def _to_rows(values: Array, axes: Sequence[int]) -> Array:

@@ -62,11 +62,15 @@ def _stage(target: Target, closed: Any, inputs: Sequence[Array | None]) -> Stage
         else:
             deferred.append((operation, _prepare(target, operation, values)))
 
+    # An index is costly, and whatever else reads it would work it out again.
+    indices = {each.inputs[0] for each in program.operations if each.name == "best_action"}
+
     def finish(arguments: Sequence[Array]) -> list[Array]:
         scope = dict(zip(program.inputs, arguments, strict=True)) | known
         for operation, run in deferred:
             results = run([scope[number] for number in operation.inputs])
-            scope.update(zip(operation.outputs, results, strict=True))
+            for number, result in zip(operation.outputs, results, strict=True):
+                scope[number] = target.stored(result) if number in indices else result
         return [scope[number] for number in program.outputs]
 
     return finish
@@ -145,7 +149,7 @@ def _prepare_while(target: Target, params: Any, known: list[Array | None]) -> St
 
 def _any_lane(flags: Array) -> Array:
     """`flags.any()`, in the form that XLA vectorises: int32, in short rows."""
-    return flags.astype(jnp.int32).reshape(-1, math.gcd(len(flags), 16)).max() > 0
+    return lax.reduce_or(flags.astype(jnp.int32).reshape(-1, math.gcd(len(flags), 16)), (0, 1)) != 0
 
 
 def _blend_all(

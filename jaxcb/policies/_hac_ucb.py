@@ -112,20 +112,26 @@ class HACUCB(Policy):
 
     def act(self, state: _State, task: Task, t: Any, key: Array) -> _Choice:
         t = jnp.asarray(t, jnp.int32)
-        is_forced = t < self._forced_rounds(task)
+        is_free = t >= self._forced_rounds(task)
+        is_tested = is_free & (state.switch_round == _NEVER)
 
-        def test_then_play() -> _Choice:
-            passes = is_forced | self._passes(state, task)
-            switch = jnp.where(passes, _NEVER, t + 1)
-            switch = jnp.where(state.switch_round == _NEVER, switch, state.switch_round)
-            index = jnp.where(switch == _NEVER, *self._indices(state, task))
-            return _Choice(best_action(index), switch)
+        def test_and_play_causal() -> _Choice:
+            index, _ = self._indices(state, task)
+            # A block of runs skips the full test unless one of them is close to failing it.
+            passes = lax.cond(
+                is_tested & self._may_fail(state, task, index),
+                lambda: (self._margins(state, task) >= 0).all(),
+                lambda: True,
+            )
+            return _Choice(best_action(index), jnp.where(passes, _NEVER, t + 1))
 
-        def play_ucb() -> _Choice:
-            return _Choice(best_action(self._indices(state, task)[1]), state.switch_round)
+        def play_ucb() -> Array:
+            _, index = self._indices(state, task)
+            return best_action(index)
 
-        choice = lax.cond(state.switch_round == _NEVER, test_then_play, play_ucb)
-        return choice._replace(action=jnp.where(is_forced, t % task.actions, choice.action))
+        in_turn = _Choice(t % task.actions, state.switch_round)
+        action, switch = lax.cond(is_tested, test_and_play_causal, lambda: in_turn)
+        return _Choice(lax.cond(is_free & (switch != _NEVER), play_ucb, lambda: action), switch)
 
     def update(self, state: _State, task: Task, choice: _Choice, outcome: Outcome) -> _State:
         def record(survey: _Survey) -> _Survey:
@@ -212,27 +218,27 @@ class HACUCB(Policy):
             plain.index(state.by_action, task, None, None),
         )
 
-    def _passes(self, state: _State, task: Task) -> Array:
-        """The test of step 3. An interval that meets every context's also meets their mixture."""
-        width = hoeffding_width(task, self.delta, self.scale)
-        own_lower, own_upper = _interval(state.by_action, width)
-        lower, upper = _interval(state.by_context, width)
-        may_fail = ((own_lower > upper.min()) | (own_upper < lower.max())).any()
-        return lax.cond(may_fail, lambda: (self._margins(state, task) >= 0).all(), lambda: True)
-
     def _margins(self, state: _State, task: Task) -> Array:
-        """`[A]`, how far each action is from failing the test of step 3.
+        """`[A]`, how far each action is from failing the test of step 3."""
+        marginals = self._believed(state, task).marginals
+        ends = _interval(state.by_context, hoeffding_width(task, self.delta, self.scale))
+        return self._overlaps(state, task, *(mix(marginals, end) for end in ends))
+
+    def _may_fail(self, state: _State, task: Task, causal_index: Array) -> Array:
+        """A stricter test that mixes nothing: no pooled interval is shorter than every context's."""
+        width = hoeffding_width(task, self.delta, self.scale)
+        shortest = 2 * width * state.by_context.inverse_root.min()
+        return (self._overlaps(state, task, causal_index - shortest, causal_index) < 0).any()
+
+    def _overlaps(self, state: _State, task: Task, lower: Array, upper: Array) -> Array:
+        """`[A]`, by how much each action's own interval meets a pooled one.
 
         The paper's two inequalities on D(a) say that the lower end of each interval is at most
         the upper end of the other, plus the slack.
         """
         width = hoeffding_width(task, self.delta, self.scale)
         own_lower, own_upper = _interval(state.by_action, width)
-        marginals = self._believed(state, task).marginals
-        pooled_lower, pooled_upper = (
-            mix(marginals, end) for end in _interval(state.by_context, width)
-        )
-        above, below = pooled_upper - own_lower, own_upper - pooled_lower
+        above, below = upper - own_lower, own_upper - lower
         slack = self._slack_factor * _slack(task) * reward_scale(task, self.scale)
         return jnp.where(above < below, above, below) + slack
 
