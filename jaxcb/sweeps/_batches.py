@@ -14,17 +14,18 @@ from .._core.stacks import leaf_ranks, without_labels
 from .._engine.layout import choose_width
 from .._engine.plan import Plan
 from ..environments._tabular import TabularEnvironment
+from ._digests import digest
 from ._entries import Point, recipe
 from ._grid import Cell, Grid
 from ._job import Job
 from ._pieces import Contents
 from ._spans import Span
 from ._spec import at
-from ._user_code import digest
 
 # Building and checking an instance makes about this many float64 copies of its tables.
 _COPIES_OF_TABLES = 8
-_ENVIRONMENTS_PER_CHECK = 32
+# Environments are checked several at a time, unless their tables are large.
+_ENVIRONMENTS_PER_CHECK, _ENTRIES_PER_CHECK = 32, 2**20
 _FIRST_RUN = Span.whole(1, 1)
 
 
@@ -97,17 +98,14 @@ class Footprint(NamedTuple):
 
 
 class Batcher:
-    """Knows which of a grid's cells can be played together. Making one checks every cell.
-
-    Attributes:
-        action_labels: Those of each environment that has them, by its name.
-    """
+    """Knows which of a grid's cells can be played together. Making one checks every cell."""
 
     def __init__(self, grid: Grid, devices: Sequence[Any] | None) -> None:
         self._grid = grid
         self._forms: dict[Any, Any] = {}
         self._footprints: dict[Cell, Footprint] = {}
-        self.action_labels: dict[str, list[str]] = {}
+        self._labels: dict[str, set[tuple[str, ...]]] = {}
+        self._table_sizes: dict[int, int] = {}
         warned: dict[Any, warnings.WarningMessage] = {}
         for batch in self.batches((cell, _FIRST_RUN) for cell in grid.cells):
             with warnings.catch_warnings(record=True) as caught:
@@ -120,6 +118,12 @@ class Batcher:
         self.devices = plan.devices
         for each in warned.values():
             warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+
+    @property
+    def action_labels(self) -> dict[str, list[str]]:
+        """By the environment's name. Namesakes that disagree on them are left out."""
+        agreed = {name: labels for name, (labels, *others) in self._labels.items() if not others}
+        return {name: list(labels) for name, labels in agreed.items() if labels}
 
     def batches(self, work: Iterable[tuple[Cell, Span]]) -> list[Batch]:
         columns: dict[Any, list[Cell]] = {}
@@ -144,9 +148,10 @@ class Batcher:
             with at(cell.environment.entry.table.place):
                 env = recipe(*place, range(1))()
             source = env if cell.environment.value is None else cell.environment.value
-            if labels := getattr(source, "action_labels", None):
-                self.action_labels[cell.environment.name] = list(map(str, labels))
+            labels = tuple(map(str, getattr(source, "action_labels", None) or ()))
+            self._labels.setdefault(cell.environment.name, set()).add(labels)
             self._forms[place] = self._number(_environment_form(cell.environment, env))
+            self._table_sizes[self._forms[place]] = np.size(getattr(env, "marginals", 0))
         return self._forms[policy], self._forms[place]
 
     def _number(self, form: Any) -> int:
@@ -154,9 +159,11 @@ class Batcher:
 
     def _check(self, batch: Batch, devices: Sequence[Any] | None) -> Plan:
         """Plan a run of every cell. If that fails, the cells are tried alone to name the one."""
+        entries = max(1, self._table_sizes[self.form(batch.first)[1]])
+        step = min(_ENVIRONMENTS_PER_CHECK, math.ceil(_ENTRIES_PER_CHECK / entries))
         try:
-            for start in range(0, batch.cells.shape[1], _ENVIRONMENTS_PER_CHECK):
-                cells = batch.cells[:, start : start + _ENVIRONMENTS_PER_CHECK]
+            for start in range(0, batch.cells.shape[1], step):
+                cells = batch.cells[:, start : start + step]
                 plan = Batch(cells, batch.span).job(self._grid).plan(devices)
         except ValueError:
             for cell in cells.flat:

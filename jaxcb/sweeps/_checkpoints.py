@@ -10,9 +10,9 @@ import numpy as np
 
 from .._engine.plan import Plan
 from .._engine.waves import Snapshot
+from ._digests import is_key, numbers_of
 from ._numerics import arithmetic, describe_machine
 from ._pieces import DAMAGE, header_of, open_archive, pack
-from ._user_code import is_key, numbers_of
 
 _SECONDS_BETWEEN_SAVES = 2.0
 # A slow disk is given this many times as long between saves as a save takes.

@@ -54,7 +54,8 @@ def connected(scheduler: Any) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise InputError("a scheduler needs Dask: pip install 'jaxcb[dask]'") from None
+        message = 'a scheduler needs Dask. In jaxcb\'s folder, run: pip install ".[dask]"'
+        raise InputError(message) from None
     if isinstance(scheduler, distributed.Client):
         yield scheduler
         return

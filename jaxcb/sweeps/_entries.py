@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -20,8 +21,9 @@ from ..environments._files import load_environment
 from ..environments._naming import MAKERS, make_environment, options_of
 from ..policies._naming import make_policy, policy_class, policy_name
 from . import _spec
+from ._digests import digest
 from ._spec import SETTINGS, Spec, Table, as_list, combinations, plain
-from ._user_code import code_in, digest, source_digest
+from ._user_code import code_in, source_digest, values_digest
 
 _LIST_WORDS = {"tuple", "list", "sequence", "array", "ndarray", "arraylike"}
 _PLAIN_TYPES: dict[Any, Any] = {
@@ -176,7 +178,8 @@ def _given_environment(entry: Entry, folder: Path) -> Point:
     env, key = table.subject, type(table.subject).__name__
     if table.is_file:
         key = table.subject.replace("\\", "/")
-        env = load_environment(folder / Path(key).expanduser())
+        # Path.expanduser would fail on a file called ~old.json.
+        env = load_environment(folder / os.path.expanduser(key))  # noqa: PTH111
     bare = without_labels(env)
     statics = [_text(getattr(bare, name)) for name in bare._static_fields]
     paths, leaves = zip(*jax.tree.leaves_with_path(bare) or [((), 0)], strict=True)
@@ -195,7 +198,8 @@ def policy_points(entry: Entry) -> Iterator[Point]:
     for options in combinations(entry.options):
         try:
             if isinstance(subject, Policy):
-                policy = subject.replace(**options)
+                # A user's __post_init__ may transform a field, so it is not run again for nothing.
+                policy = subject.replace(**options) if options else subject
             else:
                 policy = make_policy(subject, **options)
         except TypeError as error:
@@ -205,10 +209,10 @@ def policy_points(entry: Entry) -> Iterator[Point]:
                 f"this is a stack of policies, of shape {shape}: give the values as a list under "
                 "the option's own key, which makes it an axis"
             )
-        # A function's text has its address, which differs in every process.
-        key = re.sub(r" at 0x[0-9a-fA-F]+", "", policy_name(policy))
+        key = _without_addresses(policy_name(policy))
         name = _labelled(entry, options) or key
-        yield Point(entry, options, name, key, digests(tuple(code_in(policy))), policy)
+        behind = digests(tuple(code_in(policy))) + values_digest(policy)
+        yield Point(entry, options, name, key, behind, policy)
 
 
 def _labelled(entry: Entry, options: dict[str, Any]) -> str | None:
@@ -220,7 +224,12 @@ def _labelled(entry: Entry, options: dict[str, Any]) -> str | None:
 
 
 def _text(value: Any) -> str:
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", names.spell_value(plain(value)))
+    return _without_addresses(names.spell_value(plain(value)))
+
+
+def _without_addresses(text: str) -> str:
+    """A function's text has its address, which differs in every process."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
 
 
 def recipe(point: Point, horizon: int, instances: range) -> Callable[[], Environment]:

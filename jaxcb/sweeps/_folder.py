@@ -24,6 +24,7 @@ from ._spans import Shard, Span
 
 SUMMARY = "summary.csv"
 _LOCKS, _MAIN, _UNFINISHED, _ABOUT = "locks", "main", ".unfinished", "piece.json"
+_DESCRIPTION = ("spec", "axes", "action_labels", "cells")
 _SECONDS_TO_WAIT = 2
 _SECONDS_TO_WAIT_FOR_MANIFEST = 600
 
@@ -141,7 +142,7 @@ def open_folder(out: PathLike, manifest: dict[str, Any], shard: Shard | None) ->
         with _manifest_lock(path):
             old = agreeing_manifest(path, manifest, store)
             new: dict[str, Any] = manifest | {"played_on": old["played_on"] if old else []}
-            if old is None or any(old.get(key) != new[key] for key in ("spec", "cells")):
+            if old is None or any(old.get(key) != new[key] for key in _DESCRIPTION):
                 write_manifest(path, new)
             _remove_partial_files(path, MANIFEST)
         own = writable_folder(path / PIECES / writer)

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from .._core import names
 from .._core.errors import InputError, unknown_name
+from ._digests import digest
 from ._entries import (
     Entry,
     Point,
@@ -17,10 +18,8 @@ from ._entries import (
     policy_points,
 )
 from ._numerics import Numerics
-from ._spec import SETTINGS, Spec, at, combinations, count_combinations, plain
-from ._user_code import digest
+from ._spec import MAX_CELLS, SETTINGS, Spec, at, combinations, count_combinations, plain
 
-MAX_CELLS = 100_000
 # An axis with one of these names gets a prefix, since the tables have such a column already.
 _TAKEN = {
     *("environment", "horizon", "policy", "mean_regret", "std_regret", "runs", "standard_error"),
@@ -75,9 +74,9 @@ class Grid:
             for point in dict.fromkeys(getattr(cell, owner) for cell in self.cells):
                 for key in point.entry.axes:
                     found[owner if key in point.options else "setting", key] = None
-        listed = {key for key in SETTINGS if isinstance(self.spec.document.get(key), list)}
         for key in SETTINGS:
-            if key in listed or any(key in cell.settings for cell in self.cells):
+            is_listed = isinstance(plain(self.spec.document.get(key)), list)
+            if is_listed or any(key in cell.settings for cell in self.cells):
                 found["setting", key] = None
         keys = [key for _, key in found]
         return {
@@ -105,10 +104,11 @@ def make_grid(spec: Spec) -> Grid:
     for table in spec.environments:
         with at(table.place):
             environments.append(environment_entry(table, spec))
+    handles = dict.fromkeys(handle for each in environments for handle in _handles(each))
     for table in spec.policies:
         with at(table.place):
             policies.append(policy_entry(table))
-            _check_kept_to(policies[-1], environments)
+            _check_kept_to(policies[-1], handles)
     _check_size(spec, environments, policies)
 
     points: dict[int, list[Point]] = {}
@@ -138,9 +138,8 @@ def _handles(environment: Entry) -> list[str]:
     return [each for each in (table.label, table.subject) if isinstance(each, str)]
 
 
-def _check_kept_to(policy: Entry, environments: list[Entry]) -> None:
+def _check_kept_to(policy: Entry, known: Collection[str]) -> None:
     for name in policy.environments or ():
-        known = dict.fromkeys(handle for each in environments for handle in _handles(each))
         if not isinstance(name, str) or name not in known:
             raise unknown_name("environment of this spec", name, known)
 

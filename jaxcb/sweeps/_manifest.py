@@ -8,9 +8,10 @@ from typing import Any
 from .._core import names
 from .._core.documents import check_header, read_json
 from .._core.errors import InputError
-from .._core.files import atomic_write
+from .._core.files import PathLike, atomic_write
 from ._grid import Grid
 from ._spans import Span
+from ._spec import plain
 
 MANIFEST = "manifest.json"
 _FORMAT, _VERSION = "jaxcb-sweep", 1
@@ -21,7 +22,7 @@ _CELL_PARTS |= dict.fromkeys(("id", "environment", "policy"), str)
 _CELL_PARTS |= dict.fromkeys(("horizon", "instances", "runs"), int)
 _CHANGES = {
     "environment_digest": "the environment {environment} has changed",
-    "policy_digest": "the source of the policy {policy} has changed",
+    "policy_digest": "the source of the policy {policy}, or a value that it holds, has changed",
 }
 
 
@@ -50,7 +51,7 @@ def make_manifest(
     return {
         "format": _FORMAT,
         "version": _VERSION,
-        "spec": grid.spec.document,
+        "spec": plain(grid.spec.document),
         "seed": grid.spec.seed,
         "curve_points": grid.spec.curve_points,
         "generator": grid.numerics.generator,
@@ -65,6 +66,15 @@ def make_manifest(
 
 class DamagedManifest(InputError):
     """The file is not JSON, or not all there."""
+
+
+def results_folder(given: PathLike) -> Path:
+    """The path of a folder that may be looked into, whether or not it exists yet."""
+    try:
+        Path(given, MANIFEST).exists()
+    except OSError as error:
+        raise InputError(f"cannot open the folder {given}: {error.strerror}") from None
+    return Path(given)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.errors import InputError
+from ._digests import digest
 from ._spans import Span
-from ._user_code import digest
 
 PIECES = "pieces"
 DIAGNOSTIC = "diagnostics."

@@ -12,7 +12,7 @@ from .._core.files import PathLike
 from .._core.memory import require_memory
 from .._engine.result import standard_deviation
 from .._tables import summary_row
-from ._manifest import read_manifest
+from ._manifest import read_manifest, results_folder
 from ._pieces import DIAGNOSTIC, Store, read_arrays
 from ._spans import Span, missing
 
@@ -31,7 +31,7 @@ def load(folder: PathLike, *, partial: bool = False) -> "Results":
         folder: The folder that the sweep was given as `out`.
         partial: Give the finished cells of a sweep that is not complete, rather than an error.
     """
-    path = Path(folder)
+    path = results_folder(folder)
     return Results(path, read_manifest(path), Store(path), partial=partial)
 
 

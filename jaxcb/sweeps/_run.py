@@ -20,13 +20,13 @@ from ._batches import Batch, Batcher
 from ._cluster import ClusterCrew, connected
 from ._folder import SUMMARY, Unfinished, agreeing_manifest, open_folder
 from ._grid import Grid, make_grid
-from ._manifest import make_manifest
+from ._manifest import make_manifest, results_folder
 from ._numerics import describe_machine
 from ._pieces import Store
 from ._results import BYTES_TO_SUMMARISE_A_RUN, Results
 from ._schedule import LocalCrew, Schedule, Sizes
 from ._spans import Shard, Span, missing
-from ._spec import SpecLike, at, origin, read_spec
+from ._spec import MOST_RUNS, SpecLike, at, origin, read_spec
 from ._user_code import importing_from
 
 # Python, JAX, pandas and the compiler at work.
@@ -91,7 +91,7 @@ def run(
         raise InputError("devices cannot be given with a scheduler: each worker uses all its own")
     with contextlib.ExitStack() as contexts:
         sweep = contexts.enter_context(_checked(spec, shard, block_size, devices))
-        sweep.require_space(Path(out))
+        sweep.require_space(results_folder(out))
         client = None if scheduler is None else contexts.enter_context(connected(scheduler))
         folder = contexts.enter_context(open_folder(out, sweep.manifest, sweep.shard))
         resumed = sweep.resumable(folder.unfinished(), folder.store)
@@ -123,9 +123,10 @@ def dry_run(
 ) -> Size:
     """Check a sweep as `run` would, and give its size. Nothing is compiled or written."""
     with _checked(spec, shard, block_size, devices) as sweep:
-        store = None if out is None else Store(Path(out))
-        if out is not None and store is not None:
-            agreeing_manifest(Path(out), sweep.manifest, store)
+        store = None
+        if out is not None:
+            path = results_folder(out)
+            agreeing_manifest(path, sweep.manifest, store := Store(path))
         left, cells = sweep.left(store), sweep.grid.cells
         return Size(
             cells=len(cells),
@@ -142,13 +143,14 @@ def _checked(
     spec: SpecLike, shard: Any, block_size: int | None, devices: Sequence[Any] | None
 ) -> Iterator["_Sweep"]:
     share = None if shard is None else Shard.parse(shard)
-    width = None if block_size is None else checks.whole_number("block_size", block_size)
+    if block_size is not None:
+        block_size = checks.whole_number("block_size", block_size, most=MOST_RUNS)
     read = read_spec(spec)
     with importing_from(read.folder):
         with at(origin(spec)):
             grid = make_grid(read)
             batcher = Batcher(grid, devices)
-        yield _Sweep(grid, batcher, Sizes(batcher, width), share)
+        yield _Sweep(grid, batcher, Sizes(batcher, block_size), share)
 
 
 class _Sweep:

@@ -21,7 +21,8 @@ from ..policies._naming import policy_name
 
 SpecLike = PathLike | Mapping[str, Any]
 _VERSION = 1
-_MOST_RUNS = 10**9
+MAX_CELLS = 100_000
+MOST_RUNS = 10**9
 _ACTION_ORDERS = ("original", "reversed")
 
 
@@ -60,7 +61,11 @@ class Table:
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """A spec of the right form. `runs` and `horizons` may be left to the environments."""
+    """A spec of the right form. `runs` and `horizons` may be left to the environments.
+
+    Attributes:
+        document: The spec as it was given.
+    """
 
     seed: int
     runs: int | None
@@ -104,7 +109,7 @@ def _read_file(path: Path) -> Any:
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}{_likely_cause(text)}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to read") from None
@@ -138,7 +143,7 @@ def _checked(document: dict[str, Any], folder: Path) -> Spec:
         environments=_tables(rest, "environments", Environment),
         policies=_tables(rest, "policies", Policy),
         folder=folder,
-        document=plain(document),
+        document=document,
     )
 
 
@@ -184,6 +189,9 @@ def as_list(key: str, value: Any) -> list[Any]:
         value = value.tolist()
     if not isinstance(value, list | tuple | range):
         return [value]
+    # A range costs nothing until it is listed, so the grid's own check would come too late.
+    if isinstance(value, range) and value[MAX_CELLS:]:
+        raise InputError(f"{key} has more than {MAX_CELLS:,} values, the limit of a grid's cells")
     if not value:
         raise InputError(f"{key} must not be an empty list")
     return list(value)
@@ -192,7 +200,7 @@ def as_list(key: str, value: Any) -> list[Any]:
 def take_runs(values: dict[str, Any]) -> int | None:
     if "runs" not in values:
         return None
-    return checks.whole_number("runs", values.pop("runs"), most=_MOST_RUNS)
+    return checks.whole_number("runs", values.pop("runs"), most=MOST_RUNS)
 
 
 def take_horizons(values: dict[str, Any]) -> list[int] | None:

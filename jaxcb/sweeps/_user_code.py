@@ -4,7 +4,8 @@ import ast
 import contextlib
 import dataclasses
 import dis
-import hashlib
+import enum
+import functools
 import importlib
 import importlib.util
 import inspect
@@ -19,30 +20,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._core.contracts import Policy
 from .._core.pytree import PyTree
+from ._digests import digest, numbers_of
 
 _PACKAGE = __name__.partition(".")[0]
-
-
-def numbers_of(leaf: Any) -> np.ndarray:
-    """A leaf of a pytree as a NumPy array, even if it is a JAX key."""
-    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
-
-
-def is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def digest(parts: Iterable[Any]) -> str:
-    """A short hash of texts and arrays that is the same on every machine."""
-    state = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, str):
-            state.update(f"{len(part)}:{part}".encode(errors="backslashreplace"))
-        else:
-            array = np.ascontiguousarray(numbers_of(part), "<f8")
-            state.update(repr(array.shape).encode() + array.tobytes())
-    return state.hexdigest()[:24]
+# What `repr` gives in full, and alike in every process.
+_PLAIN = (types.NoneType, numbers.Number, np.bool_, str, bytes, range, enum.Enum)
+_WATCHED_DUNDERS = ("__post_init__", "__call__")
 
 
 @contextlib.contextmanager
@@ -58,10 +43,13 @@ def importing_from(folder: Path) -> Iterator[None]:
     finally:
         sys.dont_write_bytecode = wrote_bytecode
         sys.path.remove(str(folder))
-        for name in set(sys.modules) - known:
-            path = _own_file(sys.modules[name])
-            if path is not None and path.is_relative_to(folder):
-                del sys.modules[name]
+        new = set(sys.modules) - known
+        files = {name: _own_file(sys.modules[name]) for name in new}
+        own = {name for name, path in files.items() if path and path.is_relative_to(folder)}
+        # A package with no __init__.py has no file, and would keep its old modules.
+        packages = {name.rsplit(".", up)[0] for name in own for up in range(name.count(".") + 1)}
+        for name in new & packages:
+            del sys.modules[name]
 
 
 def code_in(value: Any) -> list[Any]:
@@ -90,11 +78,34 @@ def source_digest(code: Iterable[Any]) -> str:
     modules = []
     for each in code:
         module = sys.modules.get(each.__module__)
-        if module is not None and _file(module) and "<locals>" not in each.__qualname__:
+        if module is not None and _file(module) and not _is_nameless(each):
             modules.append(module)
         else:
             parts += _definition(each, modules, set())
+    return _digest_with(parts, modules)
+
+
+def values_digest(policy: Policy) -> str:
+    """A hash of what a policy's name does not spell out: a dict of arrays, or an object's state."""
+    modules: list[Any] = []
+    return _digest_with(_definition(_unspelled(policy), modules, set()), modules)
+
+
+def _digest_with(parts: list[Any], modules: list[Any]) -> str:
     return digest([*parts, *map(_source, with_own_imports(modules))]) if parts or modules else ""
+
+
+def _unspelled(value: Any) -> list[Any]:
+    if isinstance(value, Policy):
+        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if isinstance(value, list | tuple):
+        return [each for item in value for each in _unspelled(item)]
+    if isinstance(value, (*_PLAIN, np.ndarray, jax.Array, types.FunctionType)):
+        return []
+    # What jit keeps beside a function includes the path and line of its source.
+    if hasattr(value, "__wrapped__"):
+        return [value]
+    return [value, type(value), getattr(value, "__dict__", ())]
 
 
 def own_modules(code: Iterable[Any]) -> list[types.ModuleType]:
@@ -155,7 +166,7 @@ def _own_file(module: Any) -> Path | None:
 
 def _definition(value: Any, modules: list[Any], seen: set[int]) -> list[Any]:
     """What `value` consists of, for hashing. Own modules that it leans on join `modules`."""
-    if value is None or isinstance(value, numbers.Number | str | bytes):
+    if isinstance(value, _PLAIN):
         return [repr(value)]
     if isinstance(value, np.ndarray | jax.Array) and numbers_of(value).dtype.kind in "biuf":
         return [value]
@@ -172,12 +183,14 @@ def _definition(value: Any, modules: list[Any], seen: set[int]) -> list[Any]:
 def _members(value: Any, modules: list[Any]) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
-    if isinstance(value, frozenset):
+    if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
     if isinstance(value, dict):
         return [*value, *value.values()]
     if isinstance(value, types.CodeType):
         return [value.co_code, *value.co_names, *value.co_consts]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
     if isinstance(value, PyTree):
         return [type(value), *vars(value).values()]
     value = value.fget if isinstance(value, property) else value
@@ -186,22 +199,40 @@ def _members(value: Any, modules: list[Any]) -> list[Any]:
     if not isinstance(value, type | types.FunctionType):
         return []
     module = sys.modules.get(value.__module__)
-    is_local = "<locals>" in value.__qualname__ and _own_file(module)
+    is_local = _is_nameless(value) and _own_file(module)
     if value.__module__ != "__main__" and module is not None and not is_local:
         modules += filter(_own_file, [module])
-        return []
+        # A library's closure, such as a schedule, is told from its fellows by what it holds.
+        return _captured(value) if _is_nameless(value) and not isinstance(value, type) else []
     if isinstance(value, type):
         own = vars(value).items()
-        return [each for name, each in own if name == "__post_init__" or name[:2] != "__"]
-    used = [value.__globals__.get(name) for name in _names(value.__code__)]
-    return [value.__code__, value.__defaults__, *used, *_captured(value)]
+        return [each for name, each in own if name in _WATCHED_DUNDERS or name[:2] != "__"]
+    code, keywords = value.__code__, value.__kwdefaults__ or {}
+    used = [*map(value.__globals__.get, _names(code, "LOAD_GLOBAL")), *_captured(value)]
+    read = _attributes(used, frozenset(_names(code, "LOAD_ATTR", "LOAD_METHOD")))
+    return [code, value.__defaults__, *keywords.values(), *used, *read]
 
 
-def _names(code: types.CodeType) -> list[str]:
-    """The global names that `code` reads. `co_names` would include attributes' names too."""
+def _is_nameless(code: Any) -> bool:
+    """Whether it is a lambda or was made inside a function, so that others may share its name."""
+    return "<" in code.__qualname__
+
+
+def _names(code: types.CodeType, *operations: str) -> list[str]:
     inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    return own + [name for each in inner for name in _names(each)]
+    own = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
+    return own + [name for each in inner for name in _names(each, *operations)]
+
+
+def _attributes(owners: list[Any], names: frozenset[str]) -> list[Any]:
+    """Only those of these names, since a script's `args` also hold its number of runs."""
+    found = []
+    for owner in owners:
+        if not isinstance(owner, types.ModuleType | type):
+            held = getattr(owner, "__dict__", {})
+            for name in sorted(names & held.keys()):
+                found += [held[name], *_attributes([held[name]], names - {name})]
+    return found
 
 
 def _captured(function: types.FunctionType) -> list[Any]:

@@ -81,6 +81,6 @@ def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
         with pytest.raises(jaxcb.InputError, match=f"cannot reach a Dask scheduler at {address}"):
             sweeps.run(spec(), tmp_path / "out", scheduler=address)
         monkeypatch.setitem(sys.modules, "distributed", None)
-        with pytest.raises(jaxcb.InputError, match=r"jaxcb\[dask\]"):
+        with pytest.raises(jaxcb.InputError, match=r'needs Dask.*pip install "\.\[dask\]"'):
             sweeps.run(spec(), tmp_path / "out", scheduler=address)
     assert not (tmp_path / "out").exists()

@@ -89,6 +89,19 @@ def test_files_hold_batches_and_labels(tmp_path, small_pieces):
     assert list(runs["recommended"]) == ["wxyz"[each] for each in direct.recommended.ravel()]
 
 
+def test_action_labels_are_the_environments_present_ones(tmp_path):
+    env, chosen = jaxcb.make_environment(ENVIRONMENT), simulate().recommended
+    for labels in ("wxyz", "zyxw"):
+        named = {"name": env.replace(action_labels=list(labels)), "label": "one"}
+        play(spec(environments=[named]), tmp_path / "out")
+        runs = select(sweeps.load(tmp_path / "out").runs(), delta=0.1)
+        assert list(runs["recommended"]) == [labels[each] for each in chosen]
+    # The manifest keeps labels by name, so namesakes that disagree are left with their numbers.
+    namesake = {"name": env, "label": "one", "horizons": 61}
+    results, _ = play(spec(environments=[named, namesake]), tmp_path / "out")
+    assert set(results.runs()["recommended"]) <= {0, 1, 2, 3}
+
+
 def test_environment_is_given_each_horizon(tmp_path):
     benign = {"name": "paper-benign", "actions": 4, "horizons": [100, 200]}
     results, _ = play(spec(environments=[benign]), tmp_path)
@@ -158,13 +171,18 @@ def test_a_folder_of_format_1_still_opens():
     results = sweeps.load(folder)
     stored = pd.read_csv(folder / "summary.csv")
     assert list(results.summary()["policy"]) == ["=1+1", "ucb:delta=0.1", "ucb:delta=0.01"] * 2
-    for column in ("mean_regret", "std_regret", "runs", "standard_error", "delta"):
-        np.testing.assert_allclose(results.summary()[column], stored[column], rtol=1e-12)
+    pd.testing.assert_frame_equal(
+        results.summary().drop(columns="policy"), stored.drop(columns="policy"), rtol=1e-12
+    )
     cells = ["environment", "policy"]
-    for table, column in [(results.runs(), "regret"), (results.curves(), "mean_regret")]:
+    tables = [results.runs(), results.curves(per_run=True), results.curves()]
+    for table, column in zip(tables, ["regret", "regret", "mean_regret"], strict=True):
         final = table[table.get("round", table["horizon"]) == 60]
         means = final.groupby(cells, sort=False)[column].mean()
         np.testing.assert_allclose(means, stored["mean_regret"], rtol=1e-12)
     switched = results.runs().groupby("policy")["switched"]
     assert switched.count().to_dict() == {"=1+1": 12, "ucb:delta=0.1": 0, "ucb:delta=0.01": 0}
     assert results.manifest["version"] == 1
+    # It can be extended too: its cells' ids are still those that its spec gives.
+    size = sweeps.dry_run(results.manifest["spec"] | {"runs": 5}, folder)
+    assert size.rounds_left == size.rounds // 5

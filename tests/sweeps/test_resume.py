@@ -11,13 +11,16 @@ import types
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import psutil
 import pytest
 
 import jaxcb
 from jaxcb import sweeps
 from jaxcb.sweeps import _folder, _schedule
-from jaxcb.sweeps._user_code import code_in, source_digest
+from jaxcb.sweeps._grid import make_grid
+from jaxcb.sweeps._spec import read_spec
+from jaxcb.sweeps._user_code import code_in, importing_from, source_digest
 
 from .support import (
     ENVIRONMENT,
@@ -142,6 +145,70 @@ def test_in_a_script_only_the_policy_and_what_it_uses_count(monkeypatch):
     assert digest(1, 10) == digest(1, 20)
     edits = [("mean +", "mean -"), ("bonus: float = 1.0", "bonus: float = 2.0")]
     assert len({digest(1, 10), digest(2, 10), *(digest(1, 10, edit) for edit in edits)}) == 4
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "import argparse; A = argparse.Namespace(runs={runs}, x={x}); power = lambda: A.x",
+        "from types import SimpleNamespace as N; A = N(b=N(x={x}, runs={runs}))\n"
+        "power = lambda: A.b.x",
+        "import functools; power = functools.partial(pow, {x}, exp=1)",
+        "def power(*, x={x}): return x",
+        "import enum; A = enum.Enum('A', 'a b')({x}); power = lambda: A == 1",
+        "A = {{0, {x}}}; power = lambda: max(A)",
+    ],
+)
+def test_in_a_script_a_value_counts_however_it_is_held(monkeypatch, definition):
+    def digest(**values):
+        main = types.ModuleType("__main__")
+        monkeypatch.setitem(sys.modules, "__main__", main)
+        source = POLICY_SOURCE.replace("from {helper} import POWER", definition.format(**values))
+        exec(source.replace("POWER", "power()"), vars(main))
+        return source_digest(code_in(main.Optimist()))
+
+    assert digest(x=1, runs=10) == digest(x=1, runs=20) != digest(x=2, runs=10)
+
+
+RATES = {1: lambda t: 1 / t, 2: lambda t: 2 / t}
+
+
+class Holding(jaxcb.policies.UCB):
+    weights: object = None
+    schedule: object = jaxcb.field(default=None, static=True)
+
+
+class Schedule:
+    def __init__(self, rate):
+        self.rate = rate
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: Holding(weights={"layer": np.eye(100) * (np.arange(100) != 50 + n)}),
+        lambda n: Holding(schedule=Schedule(n)),
+        lambda n: Holding(schedule=optax.linear_schedule(n, 0, 10)),
+        lambda n: Holding(schedule=RATES[n]),
+    ],
+)
+def test_values_that_a_name_does_not_show_tell_cells_apart(make):
+    first, again, other = (
+        make_grid(read_spec(spec(policies=[make(n)]))).cells[0] for n in (1, 1, 2)
+    )
+    assert first.policy.name == other.policy.name
+    assert first.id == again.id != other.id
+
+
+def test_a_helper_in_a_folder_with_no_init_file_is_read_afresh(tmp_path):
+    (folder := tmp_path / "loose").mkdir()
+    source = POLICY_SOURCE.replace("{helper} import POWER", "loose import constants")
+    (folder / "own.py").write_text(source + "\n    power = constants.POWER\n")
+    path = write_spec(tmp_path, policy='name = "loose.own:Optimist"')
+    for power in (1, 2):
+        (folder / "constants.py").write_text(f"POWER = {power}")
+        with importing_from(tmp_path):
+            assert make_grid(read_spec(path)).cells[0].policy.value.power == power
 
 
 def test_a_strangers_files_are_left_alone(tmp_path):

@@ -9,7 +9,9 @@ import jaxcb
 from jaxcb import sweeps
 from jaxcb._core import memory
 from jaxcb.policies._naming import built_in_policies
+from jaxcb.sweeps import _batches
 from jaxcb.sweeps._grid import make_grid
+from jaxcb.sweeps._job import Job
 from jaxcb.sweeps._spec import read_spec
 
 from .support import ENVIRONMENT, spec, write_spec
@@ -20,6 +22,13 @@ class Tuned(jaxcb.policies.UCB):
     batch_size: int = 1
     weights: tuple[int, ...] = (1,)
     prior: object = jaxcb.field(default=None, ndim=1)
+
+
+class Doubling(jaxcb.policies.UCB):
+    weight: float = 1.0
+
+    def __post_init__(self):
+        object.__setattr__(self, "weight", 2 * self.weight)
 
 
 def cells(given):
@@ -57,6 +66,7 @@ def cells(given):
         ({"policies": [{"name": Tuned(), "seed": "x"}]}, "seed must be a whole number"),
         ({"policies": ["no_such_module:Policy"]}, "cannot import no_such_module"),
         ({"environments": [{"file": "gone.json"}]}, "no. 1 (gone.json): cannot read"),
+        ({"environments": [{"file": "~gone.json"}]}, "no. 1 (~gone.json): cannot read"),
         ({"environments": [{"file": "a.json", "name": "b"}]}, "expected name or file"),
         ({"environments": [{"name": ENVIRONMENT, "instances": 3}]}, "unknown key 'instances'"),
         ({"environments": ["random-benign:instances=[1,2]"]}, "instances must be a whole"),
@@ -84,6 +94,29 @@ def test_a_grid_past_the_limit_is_refused_before_it_is_built():
     policies = [{"name": "hac-ucb", "delta": invalid, "scale": invalid, "slack_scale": invalid}]
     with pytest.raises(jaxcb.InputError, match="1,000,000,000 cells, and the limit is 100,000"):
         sweeps.dry_run(spec(policies=policies))
+    for key in ("horizons", "batch_size"):
+        with pytest.raises(jaxcb.InputError, match=f"{key} has more than 100,000 values"):
+            sweeps.dry_run(spec(**{key: range(1, 10**30)}))
+    with pytest.raises(jaxcb.InputError, match="scale has more than 100,000 values"):
+        sweeps.dry_run(spec(policies=[{"name": "ucb", "scale": range(1, 10**30)}]))
+
+
+def test_large_tables_are_checked_a_few_at_a_time(monkeypatch):
+    plan, counts = Job.plan, []
+
+    def counting(job, devices):
+        counts.append(len(job.environments))
+        return plan(job, devices)
+
+    monkeypatch.setattr(Job, "plan", counting)
+    monkeypatch.setattr(_batches, "_ENTRIES_PER_CHECK", 2 * 4 * 2)
+    sweeps.dry_run(spec(environments=[{"name": "random-benign", "actions": 4, "seed": range(5)}]))
+    assert counts == [2, 2, 1]
+
+
+def test_a_policy_given_as_an_object_is_not_made_again():
+    (cell,) = make_grid(read_spec(spec(policies=[Doubling(weight=3.0)]))).cells
+    assert cell.policy.value.weight == 6
 
 
 def test_what_cannot_fit_is_refused_with_its_size(tmp_path, monkeypatch):
@@ -168,3 +201,5 @@ def test_bad_toml_names_its_line(tmp_path):
     path = write_spec(tmp_path, policy="name = \N{LEFT DOUBLE QUOTATION MARK}ucb")
     with pytest.raises(jaxcb.InputError, match=r"not valid TOML.*line 11.*curly quotes"):
         sweeps.dry_run(path)
+    with pytest.raises(jaxcb.InputError, match=r"not valid TOML.*5000 digits"):
+        sweeps.dry_run(write_spec(tmp_path, runs="9" * 5000))
