@@ -1,8 +1,7 @@
 """Sizes past which an input is refused. docs/networks.md lists them."""
 
-import math
-
 from jaxcb._core.errors import InputError
+from jaxcb._core.plain import shown_count
 
 FILE_BYTES = 2**26  # before and after gzip
 PARENTS = 32
@@ -16,6 +15,5 @@ CONTRACTION_ENTRIES = 2**36  # those tables, summed over steps and actions
 
 def check_size(what: str, size: int, limit: int, advice: str = "") -> None:
     if size > limit:
-        # Python refuses to print an integer of over 4,300 digits.
-        shown = f"{size:,}" if size < 10**15 else f"about 10^{math.log10(size):.0f}"
+        shown = shown_count(size)
         raise InputError(f"{what}: {shown} is over the limit of {limit:,}. {advice}".rstrip())

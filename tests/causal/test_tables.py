@@ -129,6 +129,11 @@ def test_explosions_are_refused_before_memory_is_taken(change, message):
         tracemalloc.stop()
 
 
+def test_a_count_too_long_to_print_is_rounded():
+    with pytest.raises(InputError, match=r"actions: about 10\^5000 is over the limit of 4"):
+        _limits.check_size("actions", 10**5000, 4)
+
+
 def test_too_much_work_in_all_is_refused(monkeypatch):
     monkeypatch.setattr(_limits, "CONTRACTION_ENTRIES", 100)
     with pytest.raises(InputError, match="entries to contract"):

@@ -63,6 +63,7 @@ def changed(**changes):
         ('{"means": 1, "means": 2}', '"means" appears twice'),
         (changed(version=2), "version 2 .* upgrade"),
         (changed(version="1"), "version"),
+        (changed(means=[[0, 1], [0, 10**400]]), "too large"),
         (changed(means=None), '"means" is missing'),
         (changed(mean=[[0]]), "Did you mean 'means'"),
         (changed(means=[[0, 1], [0, "x"]]), "means must be numeric"),
