@@ -84,9 +84,10 @@ def read_parquet(
             check_row_count(file.metadata.num_rows)
             header = file.schema_arrow.names
             stored = {name: header[find_column(name, header)] for name in names}
-        wanted = sorted(set(stored.values()))
+            wanted = sorted(set(stored.values()))
+            flat = [column.path for column in file.schema if column.path in wanted]
         # As a dictionary, a label takes memory once and not in every row.
-        with pyarrow.parquet.ParquetFile(opened, read_dictionary=wanted) as file:
+        with pyarrow.parquet.ParquetFile(opened, read_dictionary=flat) as file:
             table = file.read(columns=wanted)
         frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     except MemoryError:

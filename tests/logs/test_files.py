@@ -226,7 +226,7 @@ def test_stated_encoding_and_separator():
 
 def test_typed_sources_match_the_text(tmp_path):
     frame = pd.DataFrame(CELLS[1:], columns=CELLS[0])
-    frame.to_parquet(tmp_path / "log.parquet")
+    frame.to_parquet(tmp_path / "log.parquet", row_group_size=2)
     for source in (
         frame,
         frame.convert_dtypes(),
@@ -240,6 +240,16 @@ def test_typed_sources_match_the_text(tmp_path):
         io.StringIO(CLEAN),
     ):
         assert_clean(read_log(source, **COLUMNS))
+
+
+def test_parquet_gaps_and_lists_are_named():
+    frame = pd.DataFrame({"mail_kind": ["b", "a", None], "visit": 0, "score": 1, "list": [[0]] * 3})
+    data = frame.to_parquet(row_group_size=2)
+    assert read(data, missing="label").rows.actions.tolist() == [2, 1, 0]
+    with pytest.raises(InputError, match="'mail_kind' is empty in row 3"):
+        read(data)
+    with pytest.raises(InputError, match="one number or label"):
+        read(data, action="list")
 
 
 def test_float32_lies_on_the_cut_that_it_shows():
