@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from .._core.memory import require_memory
 from ..environments._rewards import Bernoulli, Beta, Empirical, Gaussian
 from ..environments._tabular import TabularEnvironment
 
@@ -15,6 +16,8 @@ _VARIANCE_FLOOR = 0.003
 _TINY_PROBABILITY = 1e-6
 # An index such as sqrt(mean (1 - mean)) has no slope at the very ends of the reward range.
 _INSIDE = 1e-5
+# For one cell at one step, with the temporaries of drawing it.
+_NOISE_BYTES = 40
 
 
 class Moments(NamedTuple):
@@ -25,9 +28,10 @@ class Moments(NamedTuple):
     second: Array
 
 
-def moments_of(env: TabularEnvironment) -> Moments:
+def moments_of(env: TabularEnvironment, centre: Any) -> Moments:
+    """The moments about `centre`. About a distant zero, a variance would be lost to rounding."""
     chance = env.marginals / env.marginals.sum(-1, keepdims=True)
-    means = env.means
+    means = env.means - centre
     return Moments(chance, chance * means, chance * (_variances(env) + means**2))
 
 
@@ -54,6 +58,11 @@ def pooled_shape(by: str, actions: int, contexts: int) -> tuple[int, int]:
 
 def draw_noise(key: Array, steps: int, shape: tuple[int, int], dtype: Any) -> tuple[Array, Array]:
     """Signs for the counts, which a normal draw could make negative, and normals for the sums."""
+    require_memory(
+        _NOISE_BYTES * steps * shape[0] * shape[1],
+        f"the noise of {steps:,} steps",
+        "ask for fewer steps",
+    )
     for_counts, for_sums = jax.random.normal(key, (2, steps, *shape), dtype)
     return jnp.sign(for_counts), for_sums
 

@@ -31,10 +31,12 @@ def pooling(policy: Any, state: Any) -> str:
     return kinds.pop() if len(kinds) == 1 else "cell"
 
 
-def reward_width(task: Task) -> Array:
-    """The width of the reward range, or 1 for unbounded rewards."""
+def reward_width(policy: Any, task: Task) -> Array:
+    """The width of the reward range. For unbounded rewards, the policy's `scale`, or else 1."""
     low, high = task.reward_range
-    return jnp.where(jnp.isfinite(high - low), high - low, 1)
+    has_scale = policy._field_ranks.get("scale") == 0 and policy.scale is not None
+    scale = jnp.where(policy.scale > 0, policy.scale, 1) if has_scale else 1
+    return jnp.where(jnp.isfinite(high - low), high - low, scale)
 
 
 def draw_heirs(policy: Any, task: Task, key: Array | None) -> Array | None:
@@ -72,7 +74,7 @@ def soft_play(
 
     The temperature is in units of a confidence width, so that it means the same at every round.
     """
-    unit = temperature * reward_width(task) * jnp.sqrt((log_horizon(task) + 0.1) / (t + 1))
+    unit = temperature * reward_width(policy, task) * jnp.sqrt((log_horizon(task) + 0.1) / (t + 1))
     own_unit, pooled_unit = unit * task.actions**0.5, unit * _spread(task.marginals)
     if not isinstance(policy, HACUCB):
         index = policy.index(state, task, t, jax.random.key(0))

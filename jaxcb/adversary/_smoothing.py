@@ -57,7 +57,8 @@ def smoothed_regret(
         env: One tabular environment.
         horizon: The rounds in the run.
         temperature: The soft-max's, in confidence widths. Lower is closer to the policy, and
-            below about 0.01 gradients grow wild.
+            below about 0.01 gradients grow wild. A width is in units of the reward range or, if
+            rewards are unbounded, of the policy's `scale` (1 if it has none).
         key: A JAX key or a seed for the run's noise. None leaves the noise out.
         steps: More steps follow the policy more closely.
         told_marginals: `[A, Z]`, what the learner is told in place of the truth.
@@ -123,7 +124,9 @@ def diffuse(
     dtype = task.marginals.dtype
     action_means = env.action_means()
     gaps = action_means.max() - action_means
-    moments = moments_of(env)
+    low, width = task.reward_range[0], reward_width(policy, task)
+    centre = jnp.where(jnp.isfinite(low), low, action_means.mean())
+    moments = moments_of(env, centre)
     state = policy.init(task)
     by = pooling(policy, state)
     shape = pooled_shape(by, task.actions, task.contexts)
@@ -137,8 +140,8 @@ def diffuse(
         shares, least_margin = soft_play(
             policy, by, state, least_margin, heirs, task, t, rounds, temperature
         )
-        more_counts, more_sums = feedback(moments, by, shares, rounds, noise, reward_width(task))
-        counts, sums = counts + more_counts, sums + more_sums
+        more_counts, more_sums = feedback(moments, by, shares, rounds, noise, width)
+        counts, sums = counts + more_counts, sums + more_sums + centre * more_counts
         possible = possible_sums(counts, sums, task.reward_range)
         state = policy.absorb(state, task, more_counts, possible - absorbed)
         return (state, least_margin, counts, sums, possible), rounds * (shares * gaps).sum()

@@ -7,7 +7,7 @@ import jaxcb
 from jaxcb.adversary import smoothed_regret
 from jaxcb.adversary._feedback import draw_noise, feedback, moments_of, pooled_shape
 from jaxcb.adversary._smoothing import time_grid
-from jaxcb.environments import Empirical
+from jaxcb.environments import Empirical, Gaussian
 from jaxcb.policies import CUCB, CUCB2, HACUCB, UCB
 
 from . import support
@@ -99,6 +99,30 @@ def test_it_matches_numpy_and_any_horizon_reuses_the_program(count_compilations)
     assert 0 < long < 1e-4 * 2 * 10**9
 
 
+def test_gaussian_rewards_may_be_in_any_unit():
+    def regret(unit):
+        env = jaxcb.TabularEnvironment(MARGINALS, unit * MEANS, Gaussian(unit / 2))
+        return float(smoothed_regret(UCB(scale=unit), env, horizon=2000, key=1)) / unit
+
+    assert [regret(0.001), regret(100)] == pytest.approx([regret(1)] * 2, rel=0.01)
+
+
+def test_a_reward_range_may_lie_far_from_zero():
+    def regret(low):
+        cumulative = np.stack([1 - MEANS, np.ones((3, 3))], -1).ravel()
+        places = 2 * np.arange(9).reshape(3, 3), np.full((3, 3), 2)
+        law = Empirical(np.tile([low, low + 1.0], 9), cumulative, *places, low, low + 1)
+        env = jaxcb.TabularEnvironment(MARGINALS, low + MEANS, law)
+        return float(smoothed_regret("ucb", env, horizon=2000, key=1))
+
+    assert regret(10_000) == pytest.approx(regret(0), rel=0.05)
+
+
+def test_noise_that_cannot_fit_in_memory_is_refused():
+    with pytest.raises(jaxcb.InputError, match="100,000 steps would need"):
+        draw_noise(jax.random.key(0), 100_000, (10_000, 1000), float)
+
+
 def test_the_learner_acts_on_what_it_is_told():
     env = jaxcb.TabularEnvironment([[0.9, 0.1], [0.1, 0.9]], [[0.9, 0.1]] * 2)
     lie = env.marginals[::-1]
@@ -132,7 +156,8 @@ def test_the_noise_has_the_variance_of_real_draws(by):
     counts = rng.multinomial(drawn, MARGINALS)
     pooled = tuple(1 + axis for axis in (0, 1) if shape[axis] == 1)
     real = [each.sum(pooled, keepdims=True) for each in (counts, rng.binomial(counts, MEANS))]
-    step = jax.vmap(lambda noise: feedback(moments_of(ENV), by, plays / 1000, 1000.0, noise, 1.0))
+    moments = moments_of(ENV, 0)
+    step = jax.vmap(lambda noise: feedback(moments, by, plays / 1000, 1000.0, noise, 1.0))
     smooth = jax.jit(lambda key: step(draw_noise(key, 4000, shape, float)))(jax.random.key(0))
     for ours, theirs in zip(map(np.asarray, smooth), real, strict=True):
         np.testing.assert_allclose(ours.mean(0), theirs.mean(0), rtol=0.03)
@@ -149,7 +174,7 @@ def test_the_noise_has_the_variance_of_real_draws(by):
 )
 def test_each_reward_law_has_its_variance(law, variances):
     env = jaxcb.TabularEnvironment([[1], [1]], [[0.5], [0.2]], law)
-    _, first, second = jax.jit(moments_of)(env)
+    _, first, second = jax.jit(moments_of)(env, 0.3)
     np.testing.assert_allclose((second - first**2).ravel(), variances, atol=1e-6)
 
 
