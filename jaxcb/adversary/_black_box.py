@@ -1,7 +1,7 @@
 """Searches that need only the exact simulator: an evolution strategy, and random search."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _FIRST_STEP_SIZE = 2.0
 LEAST_POPULATION = 4
 
 
-def evolve(judge: Judge, budget: Budget, rng: np.random.Generator) -> Iterator[Stage]:
+def evolve(judge: Judge, budget: Budget, rng: np.random.Generator) -> Generator[Stage]:
     """Separable CMA-ES (Ros and Hansen, 2008), started afresh if it converges."""
     from cmaes import SepCMA
 
@@ -39,7 +39,7 @@ def evolve(judge: Judge, budget: Budget, rng: np.random.Generator) -> Iterator[S
         yield Stage(generation, points, scores, np.vstack([centre, ranked[: len(ranked) // 4]]))
 
 
-def sample(judge: Judge, budget: Budget, rng: np.random.Generator) -> Iterator[Stage]:
+def sample(judge: Judge, budget: Budget, rng: np.random.Generator) -> Generator[Stage]:
     """Independent draws: the control that the other methods must beat."""
     for batch in itertools.count(1):
         points = random_points(rng, budget.candidates, judge.space._region.size)

@@ -4,7 +4,9 @@ import dataclasses
 import hashlib
 import itertools
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +16,7 @@ from .._core import checks
 from .._core.contracts import Policy
 from .._core.errors import InputError
 from .._core.files import PathLike, writable_folder
+from .._core.memory import require_memory
 from .._core.stacks import Members, stack
 from .._engine.layout import cores
 from .._engine.plan import make_plan
@@ -23,7 +26,7 @@ from .._engine.threads import Threads
 from ..environments._files import load_environment, save_environment
 from ..environments._tabular import TabularEnvironment, benign_gap
 from ..policies._naming import as_policy, built_in_policies, make_policy, policy_name
-from ._judge import without_guarantee_warnings
+from ._judge import knock_out, without_guarantee_warnings
 from ._pool import Named, given, hand_built
 from ._search import search
 from ._space import Space
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
 _SIDES = {"benign": 0.0, "overall": None}
 _BENIGN_ROUNDING = 1e-9
 _MOST_THREADS = 4
+# About a hundred environments of two tables, and the copies that are made to play them.
+_POOL_BYTES_PER_CELL = 2**13
 
 
 class _Effort(NamedTuple):
@@ -113,6 +118,11 @@ def frontier(
     actions = checks.whole_number("actions", actions, 3)
     contexts = checks.whole_number("contexts", contexts, 2)
     checks.table_size(actions, contexts)
+    require_memory(
+        _POOL_BYTES_PER_CELL * actions * contexts,
+        f"a pool with {actions:,} actions and {contexts:,} contexts",
+        "ask for fewer of either",
+    )
     horizon = checks.whole_number("horizon", horizon, most=checks.MAX_HORIZON)
     seed = checks.whole_number("seed", seed, 0, checks.MAX_SEED)
     quick = checks.flag("quick", quick)
@@ -123,9 +133,10 @@ def frontier(
         stacks += _built_in_stacks(actions, contexts, horizon)
     if not stacks:
         raise InputError("with built_in=False, policies must hold at least one policy")
+    batch = stack([env for _, env in pool])
     with without_guarantee_warnings():
         for each in stacks:
-            make_plan(each, stack([env for _, env in pool]), horizon=horizon, runs=1, seed=seed)
+            make_plan(each, batch, horizon=horizon, runs=1, seed=seed)
     curves = list({tuple(map(policy_name, each)): each for each in map(_members, stacks)}.values())
     store = None if folder is None else writable_folder(folder)
     measure = _Measure(actions, contexts, horizon, seed, _QUICK if quick else _FULL, store)
@@ -133,28 +144,20 @@ def frontier(
     targets = [each for curve in curves for each in ([curve[len(curve) // 2]] if quick else curve)]
     steps, total = itertools.count(1), len(targets) + len(curves)
     report = progress or (lambda done, total: None)
-    for found in _side_by_side(measure.attack, targets):
+    for found in measure.side_by_side(measure.attack, targets):
         pool += found
         report(next(steps), total)
     batch, rows = stack([env for _, env in pool]), []
-    scored = _side_by_side(lambda curve: [measure.worst(each, batch) for each in curve], curves)
-    for number, figures in enumerate(scored):
+
+    def score(curve: list[Policy]) -> list[dict[str, Any]]:
+        return [measure.worst(each, batch) for each in curve]
+
+    for number, figures in enumerate(measure.side_by_side(score, curves)):
         for policy, row in zip(curves[number], figures, strict=True):
             rows.append({"policy": policy_name(policy), "curve": number, **row})
         report(next(steps), total)
     sources = tuple(name for name, _ in pool)
     return Frontier(table=pd.DataFrame(rows), pool=batch, sources=sources, horizon=horizon)
-
-
-def _side_by_side(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """`map`, in threads: much of the time goes on compiling, which uses one core."""
-    threads = Threads(min(cores(), _MOST_THREADS))
-    # Warning filters are global, so they are set and restored here, around all the threads.
-    with without_guarantee_warnings():
-        try:
-            yield from threads.map(work, items)
-        finally:
-            threads.shutdown(cancel_futures=True)
 
 
 def _built_in_stacks(actions: int, contexts: int, horizon: int) -> list[Policy]:
@@ -187,6 +190,21 @@ class _Measure:
     seed: int
     effort: _Effort
     store: Path | None
+    _stopping: threading.Event = dataclasses.field(default_factory=threading.Event)
+
+    def side_by_side(self, work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """`map`, in threads: much of the time goes on compiling, which uses one core."""
+        # Warning filters are global, so they are set and restored here, around all the threads.
+        with without_guarantee_warnings(), Threads(min(cores(), _MOST_THREADS)) as threads:
+            try:
+                yield from threads.map(work, items)
+            except BaseException:
+                self._stopping.set()
+                raise
+
+    def _stop_if_asked(self, done: int, total: int) -> None:
+        if self._stopping.is_set():
+            raise CancelledError
 
     def attack(self, policy: Policy) -> list[Named]:
         """The worst environment that a search finds on each side."""
@@ -201,31 +219,31 @@ class _Measure:
                 saved = given({str(path): load_environment(path)}, (self.actions, self.contexts))
                 return source, next(saved)[1]
         space = Space(self.actions, self.contexts, max_benign_gap=_SIDES[side])
-        found = search(policy, space, horizon=self.horizon, seed=self.seed, **self.effort.search)
+        options = {"horizon": self.horizon, "seed": self.seed, **self.effort.search}
+        found = search(policy, space, progress=self._stop_if_asked, **options)
         if path is not None:
             save_environment(found.environment, path)
         return source, found.environment
 
     def worst(self, policy: Policy, pool: TabularEnvironment) -> dict[str, Any]:
-        """One row's figures. Each heat keeps a quarter of the pool, and doubles the runs."""
-        everything = np.arange(len(pool.marginals))
-        first_scores = self._play(policy, pool, everything, self.effort.heat_runs, heat=1).mean
+        """One row's figures. The two sides share the first heat."""
+        everything, runs = np.arange(len(pool.marginals)), self.effort.heat_runs
+        first_scores = self._play(policy, pool, everything, runs, heat=1).mean
+
+        def score(places: np.ndarray, heat: int) -> np.ndarray:
+            if heat == 0:
+                return first_scores[places]
+            return self._play(policy, pool, places, runs * 2**heat, 1 + heat).mean
+
         entrants = {"benign": everything[benign_gap(pool) <= _BENIGN_ROUNDING]}
         entrants["overall"] = everything
         row: dict[str, Any] = {}
         for side, places in entrants.items():
-            runs, heat = self.effort.heat_runs, 1
-            totals = runs * first_scores[places]
-            while True:
-                kept = np.argsort(-totals, kind="stable")[: -(-len(places) // 4)]
-                places, totals, runs, heat = places[kept], totals[kept], 2 * runs, heat + 1
-                if len(places) == 1:
-                    break
-                totals = totals + runs * self._play(policy, pool, places, runs, heat).mean
-            fresh = self._play(policy, pool, places, self.effort.runs, heat=0)
+            place = knock_out(places, score)
+            fresh = self._play(policy, pool, np.array([place]), self.effort.runs, heat=0)
             row[side] = float(fresh.mean[0]) / self.horizon
             row[f"{side}_error"] = float(fresh.standard_error[0]) / self.horizon
-            row[f"{side}_instance"] = int(places[0])
+            row[f"{side}_instance"] = int(place)
         # A benign environment is also one of all, so it stands where the other pick was unlucky.
         if row["benign"] > row["overall"]:
             row |= {f"overall{end}": row[f"benign{end}"] for end in ("", "_error", "_instance")}
@@ -244,4 +262,5 @@ class _Measure:
             instances=np.full(len(places), checks.MAX_NUMBER - heat),
             shuffle_actions=True,
             curve_points=1,
+            progress=self._stop_if_asked,
         )

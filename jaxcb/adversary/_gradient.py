@@ -3,8 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +18,7 @@ from .._core.pytree import canonical, float_type
 from .._engine.devices import compiled_for
 from .._engine.layout import workers
 from .._engine.plan import checked_devices
+from .._engine.threads import Threads
 from ._budget import MAX_ITERATIONS, STEPS, Budget, Stage
 from ._judge import Judge
 from ._region import LARGEST_COORDINATE, Region, random_points
@@ -71,13 +71,14 @@ class Climber:
         self._goal = _in_one_slot(goal)
         self._optimizer = _ADAM if optimizer is None else optimizer
 
-    def stages(self) -> Iterator[Stage]:
+    def stages(self) -> Generator[Stage]:
         """The restarts' progress, with an exact scoring of them all now and then."""
         judge, budget, points = self._judge, self._budget, self._first_points
         done, scorings, last = 0, 0, budget.iterations or MAX_ITERATIONS
         per_call = min(_ITERATIONS_PER_CALL, math.ceil(last / _SCORINGS))
         blocks = self._blocks(points)
-        with ThreadPoolExecutor(workers(self._devices) * len(self._devices)) as pool:
+        pool = Threads(workers(self._devices) * len(self._devices))
+        try:
             while True:
                 spent, count = budget.spent(done), min(per_call, last - done)
                 temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
@@ -99,6 +100,9 @@ class Climber:
                     scores, scorings = judge.score(points, budget.trial_runs), due
                 unscored, smoothed = points if scores is None else None, np.fmax.reduce(values)
                 yield Stage(done, points, scores, unscored, float(smoothed), temperature)
+        finally:
+            # A compilation cannot be cut short, and is not worth waiting for.
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def objective(self, point: np.ndarray) -> float:
         """The smoothed objective at the usual temperature, averaged over new noise.

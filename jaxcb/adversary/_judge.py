@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .._engine.simulate import simulate
 from ..environments._tabular import TabularEnvironment
 from ._space import Space
 
-_FINALISTS = 32
+FINALISTS = 32
 
 
 @dataclasses.dataclass
@@ -46,26 +47,21 @@ class Judge:
     def enter(self, points: np.ndarray, scores: np.ndarray) -> None:
         """Keep these points for the final, if they are among the best so far."""
         entries = [*self._entries, *zip(scores.tolist(), points, strict=True)]
-        self._entries = sorted(entries, key=lambda entry: -entry[0])[:_FINALISTS]
+        self._entries = sorted(entries, key=lambda entry: -entry[0])[:FINALISTS]
 
     @property
     def has_entries(self) -> bool:
         return bool(self._entries)
 
     def winner(self, runs: int, favourites: np.ndarray | None) -> np.ndarray:
-        """The best entry or favourite. Each heat keeps a quarter, and doubles the runs.
+        """The best entry or favourite.
 
         An entry's first score is forgotten, since it was kept partly for its luck.
         """
         points = np.array([point for _, point in self._entries])
         if favourites is not None:
             points = np.unique(np.concatenate([points, favourites]), axis=0)
-        totals = np.zeros(len(points))
-        while len(points) > 1:
-            totals = totals + runs * self.score(points, runs)
-            kept = np.argsort(-totals, kind="stable")[: -(-len(points) // 4)]
-            points, totals, runs = points[kept], totals[kept], 2 * runs
-        return points[0]
+        return knock_out(points, lambda left, heat: self.score(left, runs * 2**heat))
 
     def fresh(self, env: TabularEnvironment, runs: int) -> tuple[Result, Result | None]:
         """The runs that are reported: of the policy, and of the baseline."""
@@ -87,6 +83,20 @@ class Judge:
             )
 
         return play(self.policy), None if self.baseline is None else play(self.baseline)
+
+
+def knock_out(entrants: np.ndarray, score: Callable[[np.ndarray, int], np.ndarray]) -> Any:
+    """The entrant that survives heats which each keep the best quarter.
+
+    `score` gives the mean scores of those left in a heat. Heats count from 0, and each is to have
+    twice the runs of the one before.
+    """
+    totals, heat = np.zeros(len(entrants)), 0
+    while len(entrants) > 1:
+        totals = totals + 2**heat * score(entrants, heat)
+        kept = np.argsort(-totals, kind="stable")[: -(-len(entrants) // 4)]
+        entrants, totals, heat = entrants[kept], totals[kept], heat + 1
+    return entrants[0]
 
 
 @contextlib.contextmanager

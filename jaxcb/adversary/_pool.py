@@ -26,12 +26,10 @@ def hand_built(actions: int, contexts: int, horizon: int) -> Iterator[Named]:
         marginals = np.repeat(env.marginals / copies, copies, axis=1)
         yield name, TabularEnvironment(marginals, np.repeat(env.means, copies, axis=1))
     if contexts > 2:
-        own = np.eye(contexts)[
-            np.minimum(np.arange(actions), 1 + np.arange(actions) % (contexts - 1))
-        ]
-        marginals = (1 - _LEAK) * own + _LEAK / contexts
+        own = np.minimum(np.arange(actions), 1 + np.arange(actions) % (contexts - 1))
+        marginals = (1 - _LEAK) * (own[:, None] == np.arange(contexts)) + _LEAK / contexts
         for gap in _gaps(contexts, horizon, (1, 2, 4)):
-            means = np.tile(0.5 + gap * (np.eye(contexts)[0] - 0.5), (actions, 1))
+            means = np.tile(0.5 + gap * ((np.arange(contexts) == 0) - 0.5), (actions, 1))
             yield f"one good context, gap {gap:.2g}", TabularEnvironment(marginals, means)
 
 

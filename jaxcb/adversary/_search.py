@@ -14,7 +14,7 @@ from ..policies._naming import as_policy
 from ._black_box import LEAST_POPULATION, evolve, sample
 from ._budget import MAX_ITERATIONS, STEPS, Budget
 from ._found import Found, SearchInterrupted
-from ._judge import Judge, without_guarantee_warnings
+from ._judge import FINALISTS, Judge, without_guarantee_warnings
 from ._probe import obstacle, require_smooth
 from ._space import Space
 
@@ -128,10 +128,13 @@ def search(
                 progress(int(spent * _PROGRESS_TOTAL), _PROGRESS_TOTAL)
             if spent >= 1:
                 break
+        stages.close()
         return conclude(None if stage is None else stage.favourites)
     except KeyboardInterrupt:
         if stage is None or not judge.has_entries:
             raise
+    finally:
+        stages.close()
     raise SearchInterrupted(conclude(stage.favourites))
 
 
@@ -178,15 +181,23 @@ def _budget(
     least = LEAST_POPULATION if method == "evolution" else 1
     if candidates is None:
         candidates = _usual_restarts(space) if method == "gradient" else _POPULATION
-    candidates = checks.whole_number("candidates", candidates, least=least)
+    candidates = checks.whole_number("candidates", candidates, least, checks.MAX_NUMBER)
     # The gradient keeps every step's tables for the way back.
     copies = 16 * STEPS if method == "gradient" else 16
     require_memory(
         8 * copies * candidates * space._region.size,
-        f"{candidates:,} candidates",
-        "ask for fewer candidates, or a smaller space",
+        f"{method} search with {candidates:,} candidates",
+        "ask for fewer candidates, or a smaller space"
+        + (', or the method "evolution"' if method == "gradient" else ""),
     )
-    trial_runs = checks.whole_number("trial_runs", usual_runs if trial_runs is None else trial_runs)
+    trial_runs = usual_runs if trial_runs is None else trial_runs
+    trial_runs = checks.whole_number("trial_runs", trial_runs, most=checks.MAX_NUMBER)
+    # A run reports its action counts and a few numbers, for the policy and for the baseline.
+    require_memory(
+        2 * (4 * space.actions + 32) * (candidates + FINALISTS) * trial_runs,
+        f"{candidates:,} candidates with {trial_runs:,} trial runs each",
+        "ask for fewer trial_runs or candidates",
+    )
     return Budget(iterations, seconds, candidates, trial_runs)
 
 

@@ -1,5 +1,6 @@
 """`jaxcb search`"""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,7 +34,7 @@ def search(
     ] = None,
     marginals: Annotated[
         str | None,
-        typer.Option(help="Hold the marginals at an environment's, or at a JSON table of rows."),
+        typer.Option(help="Hold the marginals at an environment's, or at a JSON file's rows."),
     ] = None,
     min_probability: Annotated[float, typer.Option(help="A floor on the marginals.")] = 0.0,
     mean_range: Annotated[
@@ -96,6 +97,9 @@ def search(
         rewards=rewards,
     )
     paths = writable_files(out, *_FILES)
+    for flag, source in (("--marginals", marginals), ("--near", near)):
+        if source is not None and os.path.realpath(source) == os.path.realpath(paths[0]):
+            raise InputError(f"--out would overwrite {source}, the file of {flag}")
     try:
         with progress_bar(policy) as progress:
             found = adversary.search(
@@ -123,7 +127,9 @@ def _marginals_from(text: str, horizon: int) -> Any:
     from .._core import checks
     from .._core.documents import read_json
 
-    if Path(text).is_file() and not isinstance(table := read_json(text), dict):
+    # Unlike Path.is_file, this does not raise on a name that is too long for a file.
+    is_file = os.path.isfile(text)  # noqa: PTH113
+    if is_file and not isinstance(table := read_json(text), dict):
         try:
             return checks.marginals("marginals", table)
         except InputError as error:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import types
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ import pytest
 
 import jaxcb
 from jaxcb.adversary import SearchInterrupted, Space, _gradient, _judge, search
+from jaxcb.adversary._budget import Budget
 from jaxcb.plots._search import plot_search
 
 from .support import Rotating
@@ -77,7 +79,8 @@ print(found.environment.means.tolist(), found.regret, found.smoothed_objective)
 
 
 def test_evolution_is_the_default_without_a_gradient_and_beats_the_control():
-    options = {"horizon": 40, "iterations": 40, "runs": 128}
+    # Whole blocks of runs, so that the trials, the heats and the fresh runs share a compilation.
+    options = {"horizon": 40, "iterations": 40, "trial_runs": 64, "runs": 128}
     evolved = search(Rotating(), Space(4, 2), **options)
     control = search(Rotating(), Space(4, 2), method="random", **options)
     # The worst case for a rotation is one action that always pays and three that never do.
@@ -126,6 +129,29 @@ def test_any_optimiser_descends(optimizer, monkeypatch):
     np.testing.assert_allclose(ended.points, 2, atol=0.3)
 
 
+def test_the_gradient_climbs_in_the_callers_precision(monkeypatch):
+    monkeypatch.setattr(_gradient, "_loss", lambda *given: jnp.sum((given[-1] - 2) ** 2))
+    judge = types.SimpleNamespace(
+        policy=None, baseline=None, space=SPACE, horizon=1, score=lambda *_: None
+    )
+    with jax.enable_x64():
+        # An optimiser of its own keeps the stand-in loss out of the other tests' programs.
+        budget, rng = Budget(80, None, 2, 1), np.random.default_rng(0)
+        stages = _gradient.Climber(judge, budget, rng, optax.sgd(0.5)).stages()
+        points = next(stage for stage in stages if stage.iterations == 80).points
+    assert points.dtype == np.float64
+    np.testing.assert_allclose(points, 2, atol=0.1)
+
+
+def test_heats_keep_a_quarter_and_weight_by_their_runs():
+    scores = np.zeros((3, 20))
+    scores[0, [3, 5, 7, 11, 13]] = 1
+    scores[1, [5, 7, 0]] = 1, 2.5, 9
+    # 5 ends with 1 + 2 + 4, and 7 with 1 + 5.
+    scores[2, [5, 3]] = 1, 9
+    assert _judge.knock_out(np.arange(20), lambda left, heat: scores[heat, left]) == 5
+
+
 def interrupt_halfway(done, total):
     if done >= total / 2:
         raise KeyboardInterrupt
@@ -153,7 +179,9 @@ def test_seconds_end_a_search_that_has_iterations_left(found):
         ({"iterations": 0}, "iterations must be"),
         ({"seconds": -1}, "seconds must be"),
         ({"method": "evolution", "candidates": 2}, "candidates must be .* at least 4"),
-        ({"candidates": 10**12}, "memory"),
+        ({"candidates": 10**9}, "memory"),
+        ({"candidates": 10**400}, "candidates must be at most"),
+        ({"trial_runs": 10**9}, "fewer trial_runs"),
         ({"runs": 1}, "runs must be"),
         ({"space": (4, 2)}, "space must be"),
         ({"policy": jaxcb.policies.UCB(np.array([0.1, 0.2]))}, "one policy"),
@@ -183,6 +211,19 @@ def test_the_command_saves_what_run_reproduces(found, cli, tmp_path):
     assert cli("run", tmp_path / "environment.json", *options, "--out", tmp_path)[0] == 0
     for name in ("search.csv", "run.csv"):
         assert pd.read_csv(tmp_path / name).mean_regret[0] == pytest.approx(found.regret)
+
+
+@pytest.mark.parametrize("flags", [["--marginals"], ["--radius", 0.1, "--near"]])
+def test_the_command_does_not_overwrite_its_source(cli, tmp_path, flags):
+    source = tmp_path / "environment.json"
+    jaxcb.save_environment(jaxcb.make_environment("paper-worst-case"), source)
+    before = source.read_bytes()
+    code, _, errors = cli("search", "ucb", *flags, source, "--out", tmp_path)
+    assert (code, "would overwrite" in errors, source.read_bytes()) == (2, True, before)
+
+
+def test_the_command_refuses_rows_in_place_of_a_file(cli):
+    assert cli("search", "ucb", "--marginals", [[0.5, 0.5]] * 50)[0] == 2
 
 
 def test_the_command_saves_on_ctrl_c(found, cli, tmp_path, monkeypatch):

@@ -1,5 +1,9 @@
 """The frontier, on a policy whose worst regret is known exactly."""
 
+import threading
+import time
+from concurrent.futures import CancelledError
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -62,11 +66,35 @@ def test_a_stack_is_a_curve_and_benign_means_benign():
     assert "lower bound" in ax.get_ylabel()
 
 
+def test_ctrl_c_stops_the_searches_that_are_under_way(monkeypatch):
+    started, ends = threading.Event(), []
+
+    def search(policy, space, progress, **options):
+        if isinstance(policy, jaxcb.policies.Uniform):
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        with pytest.raises(CancelledError):
+            for _ in range(6000):
+                time.sleep(0.01)
+                progress(0, 1)
+        ends.append("cancelled")
+        raise CancelledError
+
+    monkeypatch.setattr(_frontier, "search", search)
+    monkeypatch.setattr(_frontier, "cores", lambda: 2)
+    with pytest.raises(KeyboardInterrupt):
+        adversary.frontier(["uniform", "c-ucb"], **SIZE)
+    assert ends == ["cancelled"]
+
+
 def test_a_default_setting_is_named_on_its_curve():
     assert _curve_names(["p:rate=0.123456", "p"]) == ("p:rate", ["0.12", "default"])
 
 
-@pytest.mark.parametrize("size", [(3, 2, 1), (10, 2, 2000), (5, 7, 300), (40, 3, 10**6)])
+@pytest.mark.parametrize(
+    "size", [(3, 2, 1), (10, 2, 2000), (5, 7, 300), (40, 3, 10**6), (3, 10**5, 9)]
+)
 def test_every_hand_built_environment_has_the_size_and_a_gap(size):
     for name, env in hand_built(*size):
         assert env.marginals.shape == size[:2]
