@@ -71,5 +71,5 @@ def diagnose(
         with atomic_write(path) as file:
             file.write(f"{content}\n".encode())
     save_figure(plot_diagnosis(found), paths[2])
-    written = f"\nWrote {paths[0]}, {paths[1]} and {paths[2]}"
-    print(written, file=sys.stderr if as_json else sys.stdout)
+    written = printable(f"Wrote {paths[0]}, {paths[1]} and {paths[2]}")
+    print(f"\n{written}", file=sys.stderr if as_json else sys.stdout)

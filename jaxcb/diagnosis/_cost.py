@@ -25,6 +25,7 @@ QUANTILE = NormalDist().inv_cdf((1 + LEVEL) / 2)
 # One block of the engine, so that the replicates reuse the code compiled for the log itself.
 RUNS_PER_REPLICATE = 64
 _ENTRIES_PER_STACK = 2**22
+_REPLICATES_PER_STACK = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +74,7 @@ class SwitchTest:
 
 def replicate_stacks(log: Log, count: int, seed: int) -> Iterator[tuple[int, TabularEnvironment]]:
     """Bootstrap replicates in batches of bounded memory, each with the number of its first."""
-    size = max(1, _ENTRIES_PER_STACK // len(log.law.values))
+    size = min(max(1, _ENTRIES_PER_STACK // len(log.law.values)), _REPLICATES_PER_STACK)
     for first in range(0, count, size):
         numbers = range(first, min(first + size, count))
         yield first, stack([from_log(resample(log, seed=seed, replicate=n)) for n in numbers])

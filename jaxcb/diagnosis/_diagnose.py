@@ -11,6 +11,7 @@ from .. import causal
 from .._core import checks
 from .._core.contracts import Policy, task_for
 from .._core.errors import InputError
+from .._core.memory import require_memory
 from .._core.stacks import Members
 from .._engine.result import estimate
 from .._logs import Log, empty_cells, g_test, thin_cells
@@ -30,6 +31,7 @@ DEFAULT_POLICIES = ("ucb", "c-ucb", "hac-ucb", "ts", "c-ts", "adaptive-ts")
 # Fewer replicates have no 2.5th percentile.
 _FEWEST_REPLICATES = 39
 _MOST_REPLICATES = 100_000
+_MOST_RUNS = 10**9
 _MOST_SUGGESTED_CELLS = 5000
 
 
@@ -64,7 +66,7 @@ def diagnose(
             `from_network`, and `hidden` or `observable` to limit the search for a better context.
     """
     horizon = checks.whole_number("horizon", horizon, most=checks.MAX_HORIZON)
-    runs = checks.whole_number("runs", runs, 2, checks.MAX_NUMBER)
+    runs = checks.whole_number("runs", runs, 2, _MOST_RUNS)
     replicates = checks.whole_number("replicates", replicates, _FEWEST_REPLICATES, _MOST_REPLICATES)
     batch_size = checks.whole_number("batch_size", batch_size, most=checks.MAX_HORIZON)
     seed = checks.whole_number("seed", seed, 0, checks.MAX_SEED)
@@ -75,6 +77,12 @@ def diagnose(
     if subject.network is not None:
         graph = causal.explain(subject.network, observable=subject.observable, **subject.question)
     named = named or _by_name([_scaled(make_policy(name), env) for name in DEFAULT_POLICIES])
+    # Left to the simulator, this would be reported as each policy's own refusal.
+    require_memory(
+        len(named) * runs * (4 * len(env.marginals) + 32),
+        f"{runs:,} runs of each policy",
+        "ask for fewer runs",
+    )
     suggested = graph and _suggested_environment(subject, graph)
 
     runs_each = runs + (replicates * _cost.RUNS_PER_REPLICATE if log else 0)

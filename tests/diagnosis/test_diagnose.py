@@ -166,6 +166,8 @@ def test_a_log_is_never_called_benign(counts, verdict, phrase):
         (MISLEADING, {"policies": []}, "one or more"),
         (MISLEADING, {"policies": "ucb:delta=[0.1,0.2]"}, "stack"),
         (MISLEADING, {"runs": 1}, "runs"),
+        (MISLEADING, {"runs": 10**9 + 1}, "runs must be at most"),
+        ("lu-linear", {"runs": 10**9}, "fewer runs"),
         (MISLEADING, {"batch_size": 0}, "batch_size"),
     ],
 )
