@@ -1,4 +1,4 @@
-"""Checks that a policy or an environment keeps the contract. Each raises `AssertionError`."""
+"""Checks that a policy or an environment keeps the contract. A breach raises `AssertionError`."""
 
 import contextlib
 import warnings
@@ -11,17 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import stats
 
+from ._blocks.threefry import as_key
+from ._core import checks
 from ._core.contracts import Choice, Environment, Outcome, Policy, Task, task_for
-from ._core.errors import GuaranteeWarning
-from ._core.stacks import without_labels
+from ._core.errors import GuaranteeWarning, InputError
+from ._core.stacks import Members, without_labels
 from ._engine.rollout import rollout
 from ._engine.simulate import simulate
+from ._engine.streams import seed_words
 from .environments._random import random_non_benign
 from .policies._naming import as_policy
 
 __all__ = ["check_environment", "check_policy"]
 
 _FALSE_ALARM = 1e-7
+# Every round and every draw is held in memory.
+_MOST_ROUNDS = 10**6
+_MOST_DRAWS = 10**7
 
 
 def check_policy(
@@ -36,12 +42,17 @@ def check_policy(
     Args:
         policy: The policy or its name.
         env: Where to try it. By default a small random environment.
-        horizon: The rounds to play.
+        horizon: The rounds to play, at most 10^6.
         seed: The random seed.
     """
     policy = as_policy(policy)
+    horizon = checks.whole_number("horizon", horizon, most=_MOST_ROUNDS)
+    seed_words(seed)
     if env is None:
         env = random_non_benign(actions=5, contexts=3, seed=seed)
+    task = task_for(env, horizon)
+    if task.marginals.ndim > 2 or Members.of_policy(policy).shape:
+        raise InputError("check_policy takes one policy and one instance, and not a stack of them")
     options: dict[str, Any] = {"horizon": horizon, "seed": seed}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GuaranteeWarning)
@@ -53,7 +64,7 @@ def check_policy(
             _assert_same(alone.action_counts, batch.action_counts[5])
     assert batch.trajectories is not None
     history = [values[0] for values in batch.trajectories]
-    _check_by_hand(policy, task_for(env, horizon), *history)
+    _check_by_hand(policy, task, *history)
 
 
 def _check_by_hand(policy: Policy, task: Task, actions: Any, contexts: Any, rewards: Any) -> None:
@@ -77,7 +88,7 @@ def _check_by_hand(policy: Policy, task: Task, actions: Any, contexts: Any, rewa
             rounds = range(start, start + 3)
             choices = {t: act(policy, late, task, np.int32(t), keys[t]) for t in rounds}
             for t in reversed(rounds):
-                assert 0 <= choices[t].action < task.actions, f"it chose {choices[t].action}"
+                _require(0 <= choices[t].action < task.actions, f"it chose {choices[t].action}")
                 late = update(policy, late, task, choices[t], outcomes[t])
         chex.assert_trees_all_equal_shapes(late, state)
 
@@ -88,13 +99,13 @@ def _check_by_hand(policy: Policy, task: Task, actions: Any, contexts: Any, rewa
             choice, other = (
                 act(policy, each, task, np.int32(t), keys[t]) for each in (state, late)
             )
-            assert 0 <= choice.action < task.actions, f"it chose {choice.action}"
+            _require(0 <= choice.action < task.actions, f"it chose {choice.action}")
             replayed = choice._replace(action=other.action)
             own, others, from_log = (
                 update(policy, state, task, each, outcomes[t]) for each in (choice, other, replayed)
             )
             is_deaf = _is_same(own, from_log) and not _is_same(own, others)
-            assert choice.action == other.action or not is_deaf, "it learns from another field"
+            _require(choice.action == other.action or not is_deaf, "it learns from another field")
             state = update(policy, state, task, choice._replace(action=action), outcomes[t])
 
 
@@ -107,12 +118,13 @@ def check_environment(env: Environment, *, draws: int = 20_000, seed: int = 0) -
 
     Args:
         env: One instance.
-        draws: The draws per action. More of them detect a smaller error.
+        draws: The draws per action, at most 10^7. More of them detect a smaller error.
         seed: The random seed.
     """
+    draws, words = checks.whole_number("draws", draws, most=_MOST_DRAWS), seed_words(seed)
     with _promise("have valid marginals, for one instance"):
         task = task_for(env, 1)
-        assert task.marginals.ndim == 2, f"their shape is {task.marginals.shape}"
+        _require(task.marginals.ndim == 2, f"their shape is {task.marginals.shape}")
     with _promise("run under simulate"):
         simulate(_InRotation(), env, horizon=2 * task.actions, seed=seed)
 
@@ -120,7 +132,7 @@ def check_environment(env: Environment, *, draws: int = 20_000, seed: int = 0) -
         for_start, for_noise = jax.random.split(key)
         return env.step(env.init(for_start), action, env.noise(for_noise))[1]
 
-    keys = jax.random.split(jax.random.key(seed), draws)
+    keys = jax.random.split(as_key(*words), draws)
     bare = without_labels(env)
     sample = jax.jit(jax.vmap(draw, (None, None, 0)))
     with _promise("be pure: give the same outcome for the same key"):
@@ -137,17 +149,18 @@ def check_environment(env: Environment, *, draws: int = 20_000, seed: int = 0) -
             seen = np.bincount(contexts.astype(int), minlength=task.contexts)
             law = stats.binom(draws, np.minimum(marginals[action], 1))
             is_likely = (law.cdf(seen) > level) & (law.sf(seen - 1) > level)
-            assert is_likely.all(), f"it drew {seen / draws}, not {marginals[action]}"
+            _require(is_likely.all(), f"it drew {seen / draws}, not {marginals[action]}")
         with _promise(f"pay rewards in its reward_range, under action {action}"):
-            assert low <= rewards.min() and rewards.max() <= high, (
-                f"they ran from {rewards.min():g} to {rewards.max():g}, not {low:g} to {high:g}"
+            _require(
+                low <= rewards.min() and rewards.max() <= high,
+                f"they ran from {rewards.min():g} to {rewards.max():g}, not {low:g} to {high:g}",
             )
         with _promise(f"pay the mean that action_means gives, under action {action}"):
             mean, claimed = rewards.mean(dtype=float), float(means[action])
             # The second term allows for a reward too rare to have been seen.
             width = high - low if np.isfinite(high - low) else max(1, abs(claimed))
             allowed = 6.5 * rewards.std(dtype=float) / np.sqrt(draws) + 20 * width / draws
-            assert abs(mean - claimed) <= allowed, f"it paid {mean:.4g}, not {claimed:.4g}"
+            _require(abs(mean - claimed) <= allowed, f"it paid {mean:.4g}, not {claimed:.4g}")
 
 
 class _InRotation(Policy):
@@ -179,4 +192,10 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _assert_same(first: Any, second: Any) -> None:
-    assert _is_same(first, second), f"{first} became {second}"
+    _require(_is_same(first, second), f"{first} became {second}")
+
+
+def _require(holds: Any, otherwise: str) -> None:
+    """Unlike an assert statement, this still checks under `python -O`."""
+    if not holds:
+        raise AssertionError(otherwise)
