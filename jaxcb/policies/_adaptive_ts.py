@@ -6,15 +6,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from .._blocks.beta_counts import CoinChoice, toss
-from .._blocks.confidence import is_bounded, reward_scale
+from .._blocks.confidence import reward_scale
 from .._blocks.indices import best_action, mix
 from .._blocks.sampling import normals
 from .._blocks.tallies import origin
 from .._core import checks
 from .._core.contracts import Outcome, Policy, Task
-from .._core.errors import InputError
 from .._core.pytree import settle
-from ._thompson import CTS, TS
+from ._thompson import CTS, TS, require_suitable_posterior
 
 # 2.8 standard errors. With less, a best action that starts badly is left behind for longer.
 _REFUTING_EVIDENCE = 4.0
@@ -59,6 +58,7 @@ class AdaptiveTS(Policy):
 
     A run's diagnostic is `surprise`, `[A]`: by how many standard errors each action's rewards
     exceed the prediction. It is descriptive, and no test, since the rewards steer the sampling.
+    With `shuffle_actions` its entries are in the order that the run was shown.
 
     Attributes:
         budget: The trade-off. Less favours benign environments, and more the others.
@@ -75,11 +75,7 @@ class AdaptiveTS(Policy):
         settle(self, budget=budget, scale=TS(self.posterior, self.scale).scale)
 
     def validate(self, task: Task) -> None:
-        if self.scale is None and not is_bounded(task):
-            raise InputError(
-                "adaptive-ts assumes bounded rewards and these are unbounded: give it a Gaussian "
-                "posterior and a scale, as in adaptive-ts:posterior=gaussian,scale=1"
-            )
+        require_suitable_posterior("adaptive-ts", task, self.scale)
 
     def init(self, task: Task) -> _State:
         return _State(*(base.init(task) for base in self._bases()))

@@ -1,7 +1,7 @@
 """Dynamic balancing: model selection among base policies by their candidate regret bounds."""
 
 import math
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -19,7 +19,7 @@ from .._blocks.tally import Tally
 from .._core import checks
 from .._core.contracts import Outcome, Policy, Task
 from .._core.errors import InputError
-from .._core.pytree import field, settle, unchecked_replace
+from .._core.pytree import field, settle
 from ._elimination import PhasedElimination
 from ._exp4 import EXP4
 from ._hac_ucb import HACUCB
@@ -101,12 +101,7 @@ class DynamicBalancing(Policy):
 
     def validate(self, task: Task) -> None:
         require_scale("dynamic-balancing", task, self.scale)
-        for base in self.bases:
-            base.validate(task)
-
-    def reorder_actions(self, order: Array) -> Self:
-        bases = tuple(base.reorder_actions(order) for base in self.bases)
-        return unchecked_replace(self, bases=bases)
+        super().validate(task)
 
     def init(self, task: Task) -> _State:
         bases = tuple(base.init(task) for base in self.bases)

@@ -18,6 +18,15 @@ from .._core.errors import InputError, unknown_name
 _POSTERIORS = ("beta", "gaussian")
 
 
+def require_suitable_posterior(name: str, task: Task, scale: Any) -> None:
+    """Only a Gaussian posterior has a scale, and unbounded rewards need both."""
+    if scale is None and not is_bounded(task):
+        raise InputError(
+            f"{name} assumes bounded rewards and these are unbounded: give it a Gaussian "
+            f"posterior and a scale, as in {name}:posterior=gaussian,scale=1"
+        )
+
+
 class _Thompson(IndexPolicy):
     """One posterior for each action or, if `_pools`, for each context."""
 
@@ -35,11 +44,7 @@ class _Thompson(IndexPolicy):
             raise InputError("scale has no effect on a Beta posterior: add posterior=gaussian")
 
     def validate(self, task: Task) -> None:
-        if self.scale is None and not is_bounded(task):
-            raise InputError(
-                f"{self._name} assumes bounded rewards and these are unbounded: give it a Gaussian "
-                f"posterior and a scale, as in {self._name}:posterior=gaussian,scale=1"
-            )
+        require_suitable_posterior(self._name, task, self.scale)
 
     def init(self, task: Task) -> Any:
         if self.posterior == "beta":
