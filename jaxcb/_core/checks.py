@@ -1,5 +1,6 @@
 """Checks on arguments. A traced value has no number to check, so only its shape is."""
 
+import collections
 import math
 import numbers
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .errors import InputError
+from .memory import require_memory
 from .plain import MAX_CELLS, whole_number
 from .pytree import is_traced
 
@@ -20,6 +22,8 @@ MAX_CONTEXTS = 100_000
 MAX_NUMBER = 2**32 - 1
 MAX_SEED = 2**64 - 1
 _ROW_SUM_TOLERANCE = 1e-5
+# A float64 copy, and the temporaries of its checks.
+_BYTES_PER_CHECKED_ENTRY = 16
 
 
 def flag(name: str, value: Any) -> bool:
@@ -28,16 +32,33 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    """`np.shape`, which would spell a range out."""
+    return (len(value),) if isinstance(value, range) else np.shape(value)
+
+
+def require_room(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse an array that cannot be held. A range or a broadcast view can be of any size."""
+    needed = _BYTES_PER_CHECKED_ENTRY * math.prod(shape)
+    require_memory(needed, f"{name}, of shape {shape},", "take it in parts")
+
+
 def real_array(name: str, value: Any, *, finite: bool = True) -> Any:
     """A read-only float64 copy of `value`, so that nothing can change it after its checks."""
     if is_traced(value):
         return jnp.asarray(value, float)
+    if isinstance(value, range):
+        require_room(name, shape_of(value))
     try:
         given = np.asarray(value)
     except ValueError:
         raise InputError(f"{name} must be an array of numbers with rows of one length") from None
+    require_room(name, given.shape)
     if given.dtype.kind == "O" and all(isinstance(each, numbers.Real) for each in given.flat):
-        given = given.astype(np.float64)
+        try:
+            given = given.astype(np.float64)
+        except OverflowError:
+            raise InputError(f"{name} holds a number that is too large for a float") from None
     if given.dtype.kind not in "iuf":
         shown = repr(value)
         raise InputError(f"{name} must be numeric, got {shown[:60]}{'...' * (len(shown) > 60)}")
@@ -88,6 +109,9 @@ def table_size(actions: int, contexts: int) -> None:
 
 def marginals(name: str, value: Any) -> Any:
     """`value` as an array `[..., A, Z]` whose rows are probability distributions."""
+    if len(shape := getattr(value, "shape", ())) >= 2 and 0 not in shape:
+        # Past a limit, the table is not worth copying.
+        table_size(*shape[-2:])
     array = real_array(name, value)
     if array.ndim < 2 or 0 in array.shape:
         raise InputError(
@@ -159,7 +183,7 @@ def labels(name: str, value: Sequence[Any] | None, count: int) -> tuple[str, ...
         raise InputError(f"{name} must have {count} labels, got {len(value)}")
     texts = tuple(map(str, value))
     if len(set(texts)) < count:
-        repeated = next(text for place, text in enumerate(texts) if text in texts[:place])
+        repeated = collections.Counter(texts).most_common(1)[0][0]
         raise InputError(f"{name} must be distinct, but {repeated!r} is repeated")
     return texts
 

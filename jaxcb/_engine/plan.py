@@ -109,9 +109,9 @@ def make_plan(
             "simulate cannot be traced by jit, vmap or grad: use jaxcb.rollout inside jit and "
             "vmap, and jaxcb.adversary.smoothed_regret for gradients"
         )
-    if np.ndim(runs) > 1:
-        raise InputError(f"runs must be a count or a list of numbers, got shape {np.shape(runs)}")
-    count = checks.whole_number("runs", len(runs) if np.ndim(runs) else runs, most=_MOST_RUNS)
+    if len(listed := checks.shape_of(runs)) > 1:
+        raise InputError(f"runs must be a count or a list of numbers, got shape {listed}")
+    count = checks.whole_number("runs", listed[0] if listed else runs, most=_MOST_RUNS)
     problem = jax.device_get(
         checked_problem(
             policy,
@@ -147,7 +147,7 @@ def make_plan(
     block_bytes = layout.slots * width * (held + recorded)
     require_memory(
         result_bytes + block_bytes,
-        f"{groups * count:,} runs",
+        f"{groups * count:,} runs" if groups * count > 1 else "the run",
         "ask for fewer runs or curve_points, a smaller block_size, or no trajectories",
     )
     return Plan(
@@ -168,7 +168,7 @@ def make_plan(
 
 
 def _run_numbers(runs: Any, count: int) -> np.ndarray:
-    if np.ndim(runs) == 0:
+    if not checks.shape_of(runs):
         return np.arange(count, dtype=np.uint32)
     numbers = checks.numbering("runs", runs)
     if len(np.unique(numbers)) < count:

@@ -87,6 +87,7 @@ def _gaps(env: Environment, shape: tuple[int, ...]) -> Any:
         means = means.reshape(*shape[:-1], *means.shape[1:])
     means = checks.real_array("action_means()", means)
     if means.shape != shape:
-        raise InputError(f"action_means() must have shape {shape}, got {means.shape}")
+        hint = ": in a batch, marginals must have the instances' axes too" * (means.ndim > 1)
+        raise InputError(f"action_means() must have shape {shape}, got {means.shape}{hint}")
     numeric: Any = jnp if is_traced(means) else np
     return numeric.asarray(means.max(-1, keepdims=True) - means, float_type())

@@ -31,8 +31,6 @@ def load_environment(path: PathLike) -> TabularEnvironment:
         return from_document(document)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except OverflowError:
-        raise InputError(f"{path} holds a number that is too large for a float") from None
 
 
 def to_document(env: TabularEnvironment) -> dict[str, Any]:

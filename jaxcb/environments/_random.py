@@ -1,15 +1,18 @@
 """Seeded random environments, and marginals that are wrong by a chosen distance."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .._core import checks
 from .._core.errors import InputError
+from .._core.memory import require_memory
 from ._tabular import TabularEnvironment
 
 _FAMILY_STREAM, _PERTURBATION_STREAM = 0, 1
 _MOST_CELLS_IN_A_BATCH = 200_000_000
+_PEAK_BYTES_PER_CELL = 64
 
 
 def random_benign(
@@ -51,14 +54,7 @@ def random_non_benign(
     gap = checks.one_number("benign_gap", benign_gap, 0, 1)
     if gap > 0 and actions == 1:
         raise InputError(f"benign_gap must be 0 when there is one action, got {gap:g}")
-    most = _MOST_CELLS_IN_A_BATCH // (actions * contexts)
-    if instances is None:
-        numbers = np.array(0)
-    elif np.ndim(instances) == 0:
-        numbers = np.arange(checks.whole_number("instances", instances, most=most))
-    else:
-        numbers = checks.numbering("instances", instances)
-        checks.whole_number("the number of instances", numbers.size, most=most)
+    numbers = _instance_numbers(instances, actions * contexts)
     draws = _uniforms(seed, _FAMILY_STREAM, numbers, (2 * actions + 1, contexts))
     for_marginals, offsets, floor = np.split(draws, [actions, 2 * actions], axis=-2)
     offsets = offsets - offsets.min(-2, keepdims=True)
@@ -94,6 +90,21 @@ def perturb_marginals(
     target = np.where(_l1(target, true) >= distance, target, corner)
     share = distance / np.maximum(_l1(target, true), max(distance, np.finfo(float).tiny))
     return (1 - share) * true + share * target
+
+
+def _instance_numbers(instances: Any, cells: int) -> np.ndarray:
+    if instances is None:
+        return np.array(0)
+    shape = checks.shape_of(instances)
+    given = max(1, math.prod(shape)) if shape else instances
+    name = "the number of instances" if shape else "instances"
+    count = checks.whole_number(name, given, most=_MOST_CELLS_IN_A_BATCH // cells)
+    require_memory(
+        _PEAK_BYTES_PER_CELL * count * cells,
+        f"{count:,} instances",
+        "take them in parts, as in instances=range(1000, 2000), or use a sweep",
+    )
+    return checks.numbering("instances", instances) if shape else np.arange(count)
 
 
 def _l1(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -42,6 +42,7 @@ class TabularEnvironment(Environment):
         marginals = checks.marginals("marginals", self.marginals)
         means = checks.real_array("means", self.means)
         shape = _common_shape(marginals.shape, means.shape)
+        checks.require_room("the batch", shape)
         means, told = checks.broadcast(means, shape), self.told_marginals
         settle(
             self,
