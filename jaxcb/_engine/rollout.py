@@ -19,14 +19,16 @@ from . import block
 from .problem import checked_problem
 from .run import NO_FAULT, Problem, State, Trajectory, fault_error
 
+_GAP_TOLERANCE = 1e-4
+
 
 class Rollout(NamedTuple):
     """A run so far. Pass it as `resume` to go on.
 
     Attributes:
         rounds: The rounds played.
-        regret: The regret over those rounds. It is NaN if an index was NaN or an action out of
-            range, which outside `jit` is an error.
+        regret: The regret over those rounds. It is NaN if an index was NaN, an action out of
+            range or `resume` from another problem, which outside `jit` is an error.
         action_counts: `[A]`, the plays of each action.
         recommended: The action that the policy now believes best.
         diagnostics: The policy's own, by name.
@@ -41,6 +43,22 @@ class Rollout(NamedTuple):
     diagnostics: dict[str, Array]
     trajectory: Trajectory | None
     state: Any
+
+
+class _Paused(NamedTuple):
+    """A run's state, with the gaps and the order of actions that give its counts their meaning."""
+
+    run: State
+    gaps: Array
+    order: Array | None
+
+    @property
+    def policy(self) -> Any:
+        return self.run.policy
+
+    @property
+    def env(self) -> Any:
+        return self.run.env
 
 
 def rollout(
@@ -88,6 +106,8 @@ def rollout(
     )
     if problem.gaps.ndim > 1 or Members.of_policy(problem.policy).shape:
         raise InputError("rollout takes one policy and one instance: use simulate, or jax.vmap")
+    if not isinstance(resume, Rollout | None):
+        raise InputError(f"resume must be what rollout returned, got {type(resume).__name__}")
     done = np.int32(0) if resume is None else resume.rounds
     rounds = _rounds_to_play(rounds, done, horizon)
     if trajectory and is_traced(rounds):
@@ -96,7 +116,7 @@ def rollout(
         require_memory(40 * rounds, f"a trajectory of {rounds:,} rounds", "take it in parts")
     # A caller's vmap would turn the kernel's writes into scatters, which it cannot hold.
     is_eager = not is_traced(problem, resume, rounds)
-    result, fault = _play(
+    result, fault, is_same = _play(
         problem if is_eager else _without_gradient(problem),
         None if resume is None else resume.state,
         done,
@@ -105,6 +125,11 @@ def rollout(
         keeps_last=checks.flag("trajectory", trajectory),
         fused=is_eager and jax.default_backend() == "cpu",
     )
+    if not is_traced(is_same) and not is_same:
+        raise InputError(
+            "resume must come from the same problem, but its actions had other gaps or another "
+            "order: give the same env and, with shuffle_actions, the same seed, instance and run"
+        )
     if not is_traced(fault) and fault != NO_FAULT:
         raise fault_error(policy_name(policy), int(fault), int(horizon), int(run))
     return result
@@ -140,17 +165,20 @@ def _as_stops(rounds: Any) -> Any:
 @functools.partial(jax.jit, static_argnames=("shuffles", "keeps_last", "fused"))
 def _play(
     problem: Problem,
-    state: State | None,
+    paused: _Paused | None,
     done: Array,
     ahead: Array,
     *,
     shuffles: bool,
     keeps_last: bool,
     fused: bool,
-) -> tuple[Rollout, Array]:
+) -> tuple[Rollout, Array, Array]:
     setup = block.set_up(_add_lane(problem), shuffles)
-    first = block.start(setup, keeps_last)
-    state = first if state is None else _add_lane(state)._replace(last=first.last)
+    state, order = block.start(setup, keeps_last), _drop_lane(setup.order)
+    is_same = jnp.bool_(True)
+    if paused is not None:
+        is_same = _can_go_on(paused, _Paused(_drop_lane(state), problem.gaps, order))
+        state = _add_lane(paused.run)._replace(last=state.last)
     left = problem.task.horizon - done
     # The leading stop gives the regret even when no round is played.
     stops = done + jnp.clip(jnp.concatenate([jnp.zeros(1, jnp.int32), ahead]), 0, left)
@@ -163,14 +191,29 @@ def _play(
         trajectory = Trajectory(*(jnp.where(ahead <= left, seen[1:], no) for seen, no in pairs))
     result = Rollout(
         rounds=stops[-1],
-        regret=jnp.where(report.fault == NO_FAULT, readings.regret[-1], jnp.nan),
+        regret=jnp.where(is_same & (report.fault == NO_FAULT), readings.regret[-1], jnp.nan),
         action_counts=report.action_counts,
         recommended=report.recommended,
         diagnostics=report.diagnostics,
         trajectory=trajectory,
-        state=state._replace(last=None),
+        state=_Paused(state._replace(last=None), problem.gaps, order),
     )
-    return result, report.fault
+    return result, report.fault, is_same
+
+
+def _can_go_on(paused: _Paused, fresh: _Paused) -> Array:
+    def form(each: _Paused) -> Any:
+        leaves, tree = jax.tree.flatten(each._replace(run=each.run._replace(last=None)))
+        return tree, [leaf.shape for leaf in leaves]
+
+    if form(paused) != form(fresh):
+        raise InputError(
+            "resume must come from a rollout with the same kind of policy, size of environment, "
+            "shuffle_actions and batch_size, but its state has another form"
+        )
+    # Gaps round differently under jit, where the means are not subtracted in float64.
+    is_same = jnp.abs(paused.gaps - fresh.gaps) <= _GAP_TOLERANCE * jnp.maximum(fresh.gaps.max(), 1)
+    return (is_same if fresh.order is None else is_same & (paused.order == fresh.order)).all()
 
 
 def _add_lane(tree: Any) -> Any:

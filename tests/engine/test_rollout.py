@@ -55,3 +55,19 @@ def test_a_gradient_is_refused_and_names_the_smoothed_regret(play):
 def test_a_batch_is_refused():
     with pytest.raises(ValueError, match="one policy and one instance"):
         jaxcb.rollout(UCB(delta=[0.1, 0.2]), ENV, horizon=5)
+
+
+def test_it_does_not_resume_in_another_problem():
+    first = jaxcb.rollout(UCB(delta=0.1), ENV, rounds=250, **OPTIONS)
+
+    def resumed(env=ENV, policy="ucb:delta=0.1", **changes):
+        return jaxcb.rollout(policy, env, resume=first, **OPTIONS | changes).regret
+
+    for changes in ({"env": ENV.replace(means=1 - ENV.means)}, {"seed": 3}):
+        with pytest.raises(ValueError, match="resume must come from the same problem"):
+            resumed(**changes)
+    for changes in ({"policy": "c-ucb"}, {"shuffle_actions": False}, {"batch_size": 2}):
+        with pytest.raises(ValueError, match="its state has another form"):
+            resumed(**changes)
+    regrets = jax.vmap(lambda seed: resumed(seed=seed))(jnp.array([2, 3]))
+    assert np.isnan(regrets).tolist() == [False, True]
