@@ -225,7 +225,7 @@ class HACUCB(Policy):
         return self._overlaps(state, task, *(mix(marginals, end) for end in ends))
 
     def _may_fail(self, state: _State, task: Task, causal_index: Array) -> Array:
-        """A stricter test that mixes nothing: no pooled interval is shorter than every context's."""
+        """A stricter, cheaper test, with each pooled interval cut to the shortest context's."""
         width = hoeffding_width(task, self.delta, self.scale)
         shortest = 2 * width * state.by_context.inverse_root.min()
         return (self._overlaps(state, task, causal_index - shortest, causal_index) < 0).any()

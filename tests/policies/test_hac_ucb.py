@@ -92,3 +92,19 @@ def test_schedules_are_exact(actions):
 
     found = np.transpose(schedules(horizons.astype(np.int32)))
     assert found.tolist() == [exactly(int(horizon)) for horizon in horizons]
+
+
+@pytest.mark.parametrize("odd_mean", [0.0, 1.0])
+def test_no_failure_of_the_test_is_missed_on_either_side(odd_mean):
+    # Rare contexts have long intervals, so the cheap test and the full one often disagree.
+    marginals = np.random.default_rng(0).dirichlet([8, 4, 2, 1, 1, 0.5, 0.5], 35)
+    means = np.full(marginals.shape, 1 - odd_mean)
+    means[::3] = odd_mean
+    env, options = jaxcb.TabularEnvironment(marginals, means), {"delta": 0.3}
+    with jax.enable_x64(True):
+        result = jaxcb.simulate(HACUCB(trust_marginals=True, **options), env, horizon=600, runs=8)
+    assert result.diagnostics["switched"].all()
+    for run in range(8):
+        learner = reference.HACUCB(marginals, 600, trust_marginals=True, **options)
+        reference.play(learner, env, run=run)
+        assert result.diagnostics["switch_round"][run] == learner.switch_round
