@@ -45,3 +45,5 @@ from .environments._tabular import benign_gap as benign_gap
 from .plots._regret import plot_regret as plot_regret
 from .policies._naming import make_policy as make_policy
 from .policies._naming import policy_name as policy_name
+
+__version__: str

@@ -8,10 +8,11 @@ import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from .. import __version__
 from .._core.errors import InputError
 from ._diagnose import diagnose
 from ._env import env
@@ -25,7 +26,6 @@ from ._sweep import sweep
 _INTERRUPTED = 130
 
 app = typer.Typer(
-    help="Simulate bandits with post-action contexts.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -33,8 +33,24 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (reproduce, run, sweep, plot, search, env, diagnose):
-    app.command()(command)
+    # Typer would cut a summary short to fit one line.
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 app.command("list")(list_names)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"jaxcb {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Simulate bandits with post-action contexts."""
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -57,6 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("error: ran out of memory: try a smaller problem", file=sys.stderr)
+        sys.exit(1)
     except SystemExit as stop:
         if stop.code == _INTERRUPTED and arguments is None:
             # Files are closed by now, and Python would wait for any thread that is compiling.

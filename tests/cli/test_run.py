@@ -1,3 +1,5 @@
+import importlib.metadata
+
 import pandas as pd
 import pytest
 
@@ -75,3 +77,7 @@ def test_list_shows_every_name_with_its_options(cli):
     starts = {line.split()[0] for line in output.splitlines() if line.strip()}
     assert starts >= {*built_in_policies(), *MAKERS}
     assert "trust_marginals=false" in output
+
+
+def test_the_version_is_the_packages(cli):
+    assert cli("--version") == (0, f"jaxcb {importlib.metadata.version('jaxcb')}\n", "")
