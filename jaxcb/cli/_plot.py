@@ -1,5 +1,6 @@
 """`jaxcb plot`"""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -41,7 +42,8 @@ def plot(
 ) -> None:
     """Draw the regret in a sweep's results folder, without simulating."""
     target = out or folder
-    if target.is_dir() or out is None or not target.suffix:
+    # Path.is_dir would fail on a path that may not be looked at.
+    if out is None or not target.suffix or os.path.isdir(target):  # noqa: PTH112
         target /= "regret.png"
     if target.suffix.lower() not in _FORMATS:
         raise InputError(f"--out must end in {', '.join(_FORMATS)}, or be a folder, got {out}")

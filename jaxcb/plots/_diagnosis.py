@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .._core.errors import InputError
-from ._style import COLOURS, label_axes
+from ._style import COLOURS, label_axes, shortened
 
 if TYPE_CHECKING:
     from ..diagnosis import Cost, Diagnosis
@@ -82,8 +82,6 @@ def _test_result(diagnosis: "Diagnosis") -> str:
 
 
 def _name_rows(ax: Axes, labels: list[str]) -> None:
-    from ._graph import shortened
-
     names = [shortened(label, _LONGEST_LABEL) for label in labels]
     ax.set_yticks(range(len(names)), names, parse_math=False, fontsize=9)
     ax.set_ylim(len(names) - 0.4, -0.6)

@@ -8,18 +8,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
 
 from ..causal import Explanation
-from ._style import COLOURS
+from ._style import COLOURS, shortened
 
 _FILLS = {"action": "#BFDDF0", "context": "#B5E5D3", "reward": "#F8DFA6"}
 _OPEN = COLOURS[1]
 _LARGEST_FONT = 9.0
 _LONGEST_NAME = 20
-
-
-def shortened(label: str, most: int) -> str:
-    """A label on one line, with its middle cut if it is long."""
-    text = "".join(each if each.isprintable() else " " for each in label)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
 
 
 def graph_size(explanation: Explanation) -> tuple[float, float]:

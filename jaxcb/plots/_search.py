@@ -18,7 +18,7 @@ from ..environments._tabular import benign_gap
 from ..policies._naming import as_policy, policy_name
 from ..policies._ucb import UCB
 from ._regret import plot_regret
-from ._style import COLOURS, add_legend, draw_series, label_axes
+from ._style import COLOURS, add_legend, draw_series, label_axes, shortened
 
 _MOST_TICKS = 24
 _MOST_CELLS_WRITTEN = (24, 5)
@@ -94,9 +94,7 @@ def _label_ticks(axis: Any, name: str, count: int, labels: Sequence[str] | None)
     axis.set_label_text(name)
     places = range(0, count, -(-count // _MOST_TICKS))
     texts = [str(place) if labels is None else labels[place] for place in places]
-    short = [
-        text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…" for text in texts
-    ]
+    short = [shortened(text, _LONGEST_LABEL) for text in texts]
     axis.set_ticks(places, short, parse_math=False, size=8)
 
 

@@ -68,6 +68,12 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.set_axisbelow(True)
 
 
+def shortened(label: str, most: int) -> str:
+    """A label on one line, with its middle cut if it is long."""
+    text = "".join(each if each.isprintable() else " " for each in label)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
 def current_axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax

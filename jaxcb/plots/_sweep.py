@@ -54,19 +54,13 @@ def plot_sweep(
         x = "horizon" if table.groupby("environment")["horizon"].nunique().max() > 2 else "round"
     if x not in ("round", "horizon", *axes):
         raise unknown_name("x", x, ["round", "horizon", *axes])
-    if x == "round":
-        table = _chosen(results.curves(), wanted)
-    elif table[x].isna().all():
+    if x != "round" and table[x].isna().all():
         raise InputError(f"none of the cells to draw has a value of {x}")
     table = _with_panels_and_series(table, x, axes)
+    _require_few(table)
+    if x == "round":
+        table = _with_panels_and_series(_chosen(results.curves(), wanted), x, axes)
     panels = list(table.groupby("_panel", sort=False))
-    series = max(rows["_series"].nunique() for _, rows in panels)
-    if len(panels) > _MOST_PANELS or series > _MOST_SERIES:
-        raise InputError(
-            f"this would take {len(panels):,} panels of up to {series:,} lines, and the limits are "
-            f"{_MOST_PANELS} and {_MOST_SERIES}: put an axis on x, or choose some environments, "
-            "policies or horizons"
-        )
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     figure, places = new_figure(columns, math.ceil(len(panels) / columns), _PANEL_INCHES)
     labels = list(dict.fromkeys(table["_series"]))
@@ -85,13 +79,23 @@ def _chosen(table: "pd.DataFrame", wanted: dict[str, Any]) -> "pd.DataFrame":
     for column, given in wanted.items():
         if given is not None:
             known, matches = list(dict.fromkeys(table[column])), []
-            for name in [given] if isinstance(given, str | int) else given:
+            for name in [given] if isinstance(given, str | int | np.integer) else given:
                 found = [k for k in known if k == name or str(k).startswith(f"{name}:")]
                 if not found:
                     raise unknown_name(column, name, known)
                 matches += found
             keep &= table[column].isin(matches)
     return table[keep]
+
+
+def _require_few(table: "pd.DataFrame") -> None:
+    series = table.groupby("_panel")["_series"].nunique()
+    if len(series) > _MOST_PANELS or series.max() > _MOST_SERIES:
+        raise InputError(
+            f"a plot takes up to {_MOST_PANELS} panels of {_MOST_SERIES} lines, and this needs "
+            f"{len(series):,} of {series.max():,}: put an axis on x, or choose some environments, "
+            "policies or horizons"
+        )
 
 
 def _with_panels_and_series(table: "pd.DataFrame", x: str, axes: dict[str, Any]) -> "pd.DataFrame":
@@ -110,6 +114,11 @@ def _with_panels_and_series(table: "pd.DataFrame", x: str, axes: dict[str, Any])
             note = table[key].map(names.spell_value).replace("nan", "none")
             varies = note.groupby(series).transform("nunique") > 1
             series = series.where(~varies, series + f", {key}=" + note)
+    if x in axes:
+        # A cell with no value has no place on the line of those with one, so it gets its own.
+        is_unset = table[x].isna()
+        is_apart = is_unset & ~is_unset.groupby([panel, series]).transform("all")
+        series = series.where(~is_apart, series + f", {x} not set")
     return table.assign(_panel=panel, _series=series)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -62,12 +63,16 @@ def test_the_last_line_of_a_log_is_not_repeated(capsys):
 
 
 def test_bad_input_exits_with_2(cli, tmp_path):
-    path = write_spec(tmp_path)
+    path, too_long = write_spec(tmp_path), tmp_path / ("x" * 300)
     for arguments, message in [
         (["sweep", tmp_path / "none.toml"], "cannot read"),
         (["sweep", path, "--out", path], "it is a file"),
         (["sweep", path, "--out", path / "below"], "cannot write to the folder"),
         (["sweep", path, "--block-size", 0], "block_size must be"),
+        (["sweep", path, "--block-size", 10**400], "block_size must be at most"),
+        (["sweep", path, "--out", too_long], "cannot "),
+        (["plot", too_long], too_long.name),
+        (["plot", STORED, "--out", too_long], "cannot write"),
         (["plot", tmp_path], "has no manifest.json"),
         (["plot", STORED, "--x", "delt"], "Did you mean 'delta'"),
         (["plot", STORED, "--policy", "ucbb"], "unknown policy"),
@@ -75,6 +80,20 @@ def test_bad_input_exits_with_2(cli, tmp_path):
     ]:
         code, _, errors = cli(*arguments)
         assert (code, message in errors) == (2, True), errors
+
+
+def test_every_command_refuses_a_newer_format_by_name(cli, tmp_path):
+    path, out = write_spec(tmp_path), shutil.copytree(STORED, tmp_path / "out")
+    (out / "manifest.json").write_text('{"format": "jaxcb-sweep", "version": 2}')
+    before = files_in(out)
+    sweep = ["sweep", path, "--out", out]
+    for arguments in [
+        *(sweep, [*sweep, "--dry-run"], [*sweep, "--shard", "0/2"]),
+        *(["plot", out], ["plot", out, "--partial"]),
+    ]:
+        code, _, errors = cli(*arguments)
+        assert (code, "version 2 of jaxcb-sweep" in errors) == (2, True), errors
+    assert {name: data for name, data in files_in(out).items() if name.suffix != ".lock"} == before
 
 
 def test_plot_draws_without_simulating(cli, tmp_path, count_compilations):
@@ -132,9 +151,26 @@ def test_each_kind_of_x_draws_the_tables_numbers(tmp_path):
     np.testing.assert_array_equal(drawn(by_round)["base"], expected[["round", "mean_regret"]])
 
 
+def test_a_cell_with_no_value_is_drawn_beside_those_with_one(tmp_path):
+    results, _ = play(spec(policies=["ucb:delta=0.1"], marginal_error=[None, 0.1, 0.2]), tmp_path)
+    (ax,) = plot_sweep(results, x="marginal_error").axes
+    unset, *others = results.summary()["mean_regret"]
+    assert {line.get_label(): line.get_xydata().tolist() for line in ax.get_lines()} == {
+        "ucb:delta=0.1, marginal_error not set": [[0.1, unset], [0.2, unset]],
+        "ucb:delta=0.1": [[0.1, others[0]], [0.2, others[1]]],
+    }
+
+
 def test_a_policy_off_the_axis_is_level():
     results = sweeps.load(STORED)
     level = plot_sweep(results, x="delta").axes[0].get_lines()[0]
     assert list(level.get_ydata()) == [results.summary()["mean_regret"][0]] * 2
     with pytest.raises(jaxcb.InputError, match="none of the cells to draw has a value of delta"):
         plot_sweep(results, x="delta", policies=["=1+1"])
+
+
+def test_too_many_lines_are_refused_before_any_curve_is_read(monkeypatch):
+    monkeypatch.setattr("jaxcb.plots._sweep._MOST_SERIES", 2)
+    monkeypatch.delattr(sweeps.Results, "_rounds")
+    with pytest.raises(jaxcb.InputError, match="48 panels of 2 lines, and this needs 2 of 3"):
+        plot_sweep(sweeps.load(STORED))
