@@ -1,11 +1,11 @@
 """Experiment logs: reading them, and the statistics of their diagnosis. Nothing here uses JAX."""
 
-from jaxcb._logs.independence import GTest, g_test
-from jaxcb._logs.labels import find_label
-from jaxcb._logs.reading import read_log
-from jaxcb._logs.record import Cell, Log, LoggedRewards, Rows, empty_cells, thin_cells
-from jaxcb._logs.sampling import hold_out, resample
-from jaxcb._logs.table import LogWarning
+from .independence import GTest, g_test
+from .labels import find_label
+from .reading import read_log
+from .record import Cell, Log, LoggedRewards, Rows, empty_cells, thin_cells
+from .sampling import hold_out, resample
+from .table import LogWarning
 
 __all__ = [
     "Cell",

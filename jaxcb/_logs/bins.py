@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxcb._logs.labels import MISSING_LABEL, Factor
-from jaxcb._logs.numbers import show_number
+from .labels import MISSING_LABEL, Factor
+from .numbers import show_number
 
 
 def quantile_edges(values: np.ndarray, counts: np.ndarray, levels: Sequence[float]) -> list[float]:

@@ -8,9 +8,9 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from jaxcb._core.errors import InputError
-from jaxcb._logs.rows import HEAD_ROWS, collect_columns, find_header
-from jaxcb._logs.table import Column, Notes, check_row_count
+from .._core.errors import InputError
+from .rows import HEAD_ROWS, collect_columns, find_header
+from .table import Column, Notes, check_row_count
 
 _SEPARATORS = ",;\t| "
 _HEAD_BYTES = 1_000_000

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from jaxcb._logs.labels import Factor, stray_values
-from jaxcb._logs.numbers import python_number
-from jaxcb._logs.record import Rows
-from jaxcb._logs.rows import TOTAL
-from jaxcb._logs.table import Column, Notes, fold
+from .labels import Factor, stray_values
+from .numbers import python_number
+from .record import Rows
+from .rows import TOTAL
+from .table import Column, Notes, fold
 
 _MANY_LABELS = 100
 _USUAL_ROWS = 5

@@ -11,9 +11,9 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jaxcb._core.errors import InputError, unknown_name
-from jaxcb._logs.rows import HEAD_ROWS, collect_columns, find_header
-from jaxcb._logs.table import Column, Notes, cell_text, check_byte_count, fold
+from .._core.errors import InputError, unknown_name
+from .rows import HEAD_ROWS, collect_columns, find_header
+from .table import Column, Notes, cell_text, check_byte_count, fold
 
 # What openpyxl and the ZIP and XML readers under it raise for a damaged file.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, OSError, TypeError, ValueError)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcb._core.errors import InputError
-from jaxcb._logs.table import Column, cell_text, check_row_count, find_column
+from .._core.errors import InputError
+from .table import Column, cell_text, check_row_count, find_column
 
 _GAP_HINT = " pandas reads the labels None and NA as gaps, unless given keep_default_na=False."
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from jaxcb._core.errors import InputError, unknown_name
-from jaxcb._core.plain import whole_number
-from jaxcb._logs.record import Log
-from jaxcb._logs.sampling import HYPERGEOMETRIC_LIMIT, generator
+from .._core.errors import InputError, unknown_name
+from .._core.plain import whole_number
+from .record import Log
+from .sampling import HYPERGEOMETRIC_LIMIT, generator
 
 _METHODS = ("auto", "chi-square", "permutation")
 _LEAST_EXPECTED = 5

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jaxcb._core.errors import InputError
-from jaxcb._core.plain import MAX_CELLS
-from jaxcb._logs.bins import bin_column, quantile_edges
-from jaxcb._logs.doubts import doubt_odd_labels, doubt_summary, doubt_unbinned
-from jaxcb._logs.labels import (
+from .._core.errors import InputError
+from .._core.plain import MAX_CELLS
+from .bins import bin_column, quantile_edges
+from .doubts import doubt_odd_labels, doubt_summary, doubt_unbinned
+from .labels import (
     Factor,
     blank_values,
     cross,
@@ -14,10 +14,10 @@ from jaxcb._logs.labels import (
     label_column,
     stray_values,
 )
-from jaxcb._logs.numbers import NO_VALUE, read_numbers, show_number
-from jaxcb._logs.record import Log, Rows, tabulate
-from jaxcb._logs.request import Request
-from jaxcb._logs.table import Column, Notes, fold, renumber
+from .numbers import NO_VALUE, read_numbers, show_number
+from .record import Log, Rows, tabulate
+from .request import Request
+from .table import Column, Notes, fold, renumber
 
 MOST_OBSERVATIONS = 10**15  # Counts stay exact in float64.
 

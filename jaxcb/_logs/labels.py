@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcb._core.errors import InputError, unknown_name
-from jaxcb._logs.numbers import (
+from .._core.errors import InputError, unknown_name
+from .numbers import (
     SPREADSHEET_ERROR,
     TRUTH,
     decimal_mark,
@@ -18,7 +18,7 @@ from jaxcb._logs.numbers import (
     python_number,
     reads_both_ways,
 )
-from jaxcb._logs.table import MOST_LABELS, Column, Notes, fold, renumber, tidy
+from .table import MOST_LABELS, Column, Notes, fold, renumber, tidy
 
 MISSING_LABEL = "(missing)"
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jaxcb._core.errors import InputError
-from jaxcb._logs.table import Column, StoredNumber, fold, tidy
+from .._core.errors import InputError
+from .table import Column, StoredNumber, fold, tidy
 
 TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
 _SHORT_TRUTH = {"f": 0, "t": 1, "n": 0, "y": 1}

@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from jaxcb._core.errors import InputError, warn_caller
-from jaxcb._core.plain import whole_number
-from jaxcb._logs import request as arguments
-from jaxcb._logs.interpreting import interpret
-from jaxcb._logs.record import Log
-from jaxcb._logs.sampling import check_share, hold_out
-from jaxcb._logs.sources import read_columns
-from jaxcb._logs.table import LogWarning, Notes
+from .._core.errors import InputError, warn_caller
+from .._core.plain import whole_number
+from . import request as arguments
+from .interpreting import interpret
+from .record import Log
+from .sampling import check_share, hold_out
+from .sources import read_columns
+from .table import LogWarning, Notes
 
 
 def read_log(

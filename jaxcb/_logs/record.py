@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcb._core.plain import whole_number
-from jaxcb._logs.table import renumber
+from .._core.plain import whole_number
+from .table import renumber
 
 
 class Rows(NamedTuple):

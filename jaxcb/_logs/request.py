@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcb._core.errors import InputError, unknown_name
+from .._core.errors import InputError, unknown_name
 
 _MOST_BINS = 10_000
 

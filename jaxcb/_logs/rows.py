@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcb._core.errors import InputError
-from jaxcb._logs.numbers import certain_marks
-from jaxcb._logs.table import (
+from .._core.errors import InputError
+from .numbers import certain_marks
+from .table import (
     MOST_LABELS,
     Column,
     Notes,

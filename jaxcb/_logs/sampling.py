@@ -10,9 +10,9 @@ import numbers
 
 import numpy as np
 
-from jaxcb._core.errors import InputError
-from jaxcb._core.plain import whole_number
-from jaxcb._logs.record import Log, Rows, tabulate
+from .._core.errors import InputError
+from .._core.plain import whole_number
+from .record import Log, Rows, tabulate
 
 HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's samplers refuse populations from this size on.
 _STREAMS = ("resample", "hold_out", "permute")

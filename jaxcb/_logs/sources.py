@@ -5,14 +5,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jaxcb._core.documents import gunzip, read_limited
-from jaxcb._core.errors import InputError
-from jaxcb._core.files import source_path
-from jaxcb._logs.delimited import read_delimited
-from jaxcb._logs.excel import read_excel
-from jaxcb._logs.frames import read_frame, read_parquet
-from jaxcb._logs.request import Request
-from jaxcb._logs.table import Column, Notes, check_byte_count
+from .._core.documents import gunzip, read_limited
+from .._core.errors import InputError
+from .._core.files import source_path
+from .delimited import read_delimited
+from .excel import read_excel
+from .frames import read_frame, read_parquet
+from .request import Request
+from .table import Column, Notes, check_byte_count
 
 _PARQUET = b"PAR1\x15"  # The magic word and the first byte of a page: PAR1 is also a gene.
 _OTHER_FORMATS = {

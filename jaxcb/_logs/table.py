@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from jaxcb._core.errors import InputError, unknown_name
+from .._core.errors import InputError, unknown_name
 
 MOST_ROWS = 50_000_000
 MOST_BYTES = 2**31

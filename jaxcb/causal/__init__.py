@@ -3,17 +3,17 @@
 Nothing here imports JAX.
 """
 
-from jaxcb.causal._builtin import PROBLEM_NAMES, Problem, figure_1, make_problem
-from jaxcb.causal._explain import Explanation, explain
-from jaxcb.causal._files import parse_network, read_network
-from jaxcb.causal._graph import CausalGraph
-from jaxcb.causal._layout import Layout
-from jaxcb.causal._network import Network, Node
-from jaxcb.causal._paths import OpenPath
-from jaxcb.causal._pgmpy import from_pgmpy
-from jaxcb.causal._suggest import Suggestion, suggest_context
-from jaxcb.causal._tables import BanditTables, tabulate
-from jaxcb.causal._verdict import Verdict, verdict
+from ._builtin import PROBLEM_NAMES, Problem, figure_1, make_problem
+from ._explain import Explanation, explain
+from ._files import parse_network, read_network
+from ._graph import CausalGraph
+from ._layout import Layout
+from ._network import Network, Node
+from ._paths import OpenPath
+from ._pgmpy import from_pgmpy
+from ._suggest import Suggestion, suggest_context
+from ._tables import BanditTables, tabulate
+from ._verdict import Verdict, verdict
 
 __all__ = [
     "PROBLEM_NAMES",

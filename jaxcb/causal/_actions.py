@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxcb._core.errors import InputError, unknown_name
-from jaxcb.causal import _limits
-from jaxcb.causal._graph import CausalGraph
-from jaxcb.causal._names import as_list, as_name, as_names, assignment, brief, known_name
-from jaxcb.causal._network import Network
+from .._core.errors import InputError, unknown_name
+from . import _limits
+from ._graph import CausalGraph
+from ._names import as_list, as_name, as_names, assignment, brief, known_name
+from ._network import Network
 
 Intervention = dict[str, str]
 Intervene = str | Iterable[str | Mapping[str, Any]]

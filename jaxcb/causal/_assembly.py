@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal._graph import CycleError
-from jaxcb.causal._names import Names, as_name, brief, known_name
-from jaxcb.causal._network import (
+from .._core.errors import InputError
+from ._graph import CycleError
+from ._names import Names, as_name, brief, known_name
+from ._network import (
     Network,
     Node,
     RowError,

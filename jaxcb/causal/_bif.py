@@ -7,9 +7,9 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from jaxcb.causal._assembly import Assembly, at_line, flat_table, line_error, parse_numbers
-from jaxcb.causal._names import Names, brief
-from jaxcb.causal._network import LabelledRows, Network
+from ._assembly import Assembly, at_line, flat_table, line_error, parse_numbers
+from ._names import Names, brief
+from ._network import LabelledRows, Network
 
 # Repeats are possessive or lazy with one way to match, so that no input makes a search quadratic.
 _QUOTED = r'"[^"\n]*+"'

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxcb.causal._actions import Combine
-from jaxcb.causal._graph import CausalGraph
-from jaxcb.causal._names import known_name
-from jaxcb.causal._network import Network, Node
-from jaxcb.causal._tables import Reward
+from ._actions import Combine
+from ._graph import CausalGraph
+from ._names import known_name
+from ._network import Network, Node
+from ._tables import Reward
 
 _FIGURE_1_EXTRA_EDGES = {
     "a": [],

@@ -15,11 +15,11 @@ import numpy as np
 import opt_einsum
 from numpy.typing import NDArray
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal import _limits
-from jaxcb.causal._actions import Intervention
-from jaxcb.causal._network import Network
-from jaxcb.causal._paths import with_ancestors
+from .._core.errors import InputError
+from . import _limits
+from ._actions import Intervention
+from ._network import Network
+from ._paths import with_ancestors
 
 # Axes are named by nodes, and by these two, which no node's name can equal.
 _ACTION, _REWARD = 0, 1

@@ -4,9 +4,9 @@ import re
 from itertools import product
 from typing import NoReturn
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal._names import brief
-from jaxcb.causal._paths import fresh_name
+from .._core.errors import InputError
+from ._names import brief
+from ._paths import fresh_name
 
 _TOKEN = re.compile(
     r"""(?P<skip>[\s;,\ufeff]+|(?://|\#)[^\n]*)

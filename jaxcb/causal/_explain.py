@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from jaxcb.causal._actions import ActionSet, Combine, Intervene, Model, graph_of, reusable
-from jaxcb.causal._graph import CausalGraph, observed_nodes
-from jaxcb.causal._layout import Layout
-from jaxcb.causal._names import Names
-from jaxcb.causal._regimes import reward_node
-from jaxcb.causal._suggest import Suggestion, suggest_context
-from jaxcb.causal._tables import Reward
-from jaxcb.causal._verdict import Verdict, verdict
+from ._actions import ActionSet, Combine, Intervene, Model, graph_of, reusable
+from ._graph import CausalGraph, observed_nodes
+from ._layout import Layout
+from ._names import Names
+from ._regimes import reward_node
+from ._suggest import Suggestion, suggest_context
+from ._tables import Reward
+from ._verdict import Verdict, verdict
 
 
 @dataclass(frozen=True)

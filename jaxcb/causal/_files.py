@@ -5,14 +5,14 @@ import re
 from functools import partial
 from pathlib import Path
 
-from jaxcb._core.documents import decode, gunzip, read_limited
-from jaxcb._core.errors import InputError
-from jaxcb._core.files import source_path
-from jaxcb.causal import _limits
-from jaxcb.causal._bif import parse_bif
-from jaxcb.causal._names import Names, brief
-from jaxcb.causal._network import Network
-from jaxcb.causal._xmlbif import parse_xmlbif
+from .._core.documents import decode, gunzip, read_limited
+from .._core.errors import InputError
+from .._core.files import source_path
+from . import _limits
+from ._bif import parse_bif
+from ._names import Names, brief
+from ._network import Network
+from ._xmlbif import parse_xmlbif
 
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import networkx as nx
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal._dagitty import parse_dagitty
-from jaxcb.causal._layout import Layout, layered_layout
-from jaxcb.causal._names import Names, as_list, as_name, as_names, brief, known_name, known_nodes
-from jaxcb.causal._paths import OpenPath, find_open_path, front_door_failure, with_ancestors
+from .._core.errors import InputError
+from ._dagitty import parse_dagitty
+from ._layout import Layout, layered_layout
+from ._names import Names, as_list, as_name, as_names, brief, known_name, known_nodes
+from ._paths import OpenPath, find_open_path, front_door_failure, with_ancestors
 
 
 class CycleError(InputError):

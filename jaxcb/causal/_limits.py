@@ -1,7 +1,7 @@
 """Sizes past which an input is refused. docs/networks.md lists them."""
 
-from jaxcb._core.errors import InputError
-from jaxcb._core.plain import shown_count
+from .._core.errors import InputError
+from .._core.plain import shown_count
 
 FILE_BYTES = 2**26  # before and after gzip
 PARENTS = 32

@@ -8,7 +8,7 @@ from numbers import Real
 
 import numpy as np
 
-from jaxcb._core.errors import InputError, unknown_name
+from .._core.errors import InputError, unknown_name
 
 Names = str | Iterable[str]
 

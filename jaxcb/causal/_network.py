@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal import _limits
-from jaxcb.causal._graph import CausalGraph
-from jaxcb.causal._names import (
+from .._core.errors import InputError
+from . import _limits
+from ._graph import CausalGraph
+from ._names import (
     Names,
     as_list,
     as_names,

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal._names import Names, as_names
-from jaxcb.causal._network import LabelledRows, Network, Node
+from .._core.errors import InputError
+from ._names import Names, as_names
+from ._network import LabelledRows, Network, Node
 
 
 def from_pgmpy(model: Any, *, hidden: Names = ()) -> Network:

@@ -2,11 +2,11 @@
 
 import networkx as nx
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal._actions import ActionSet
-from jaxcb.causal._graph import CausalGraph
-from jaxcb.causal._names import brief, known_name
-from jaxcb.causal._paths import cut, fresh_name
+from .._core.errors import InputError
+from ._actions import ActionSet
+from ._graph import CausalGraph
+from ._names import brief, known_name
+from ._paths import cut, fresh_name
 
 
 def with_regime_nodes(graph: CausalGraph, actions: ActionSet) -> tuple[nx.DiGraph, list[str]]:

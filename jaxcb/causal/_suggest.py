@@ -11,14 +11,14 @@ from numbers import Integral
 
 import networkx as nx
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal._actions import ActionSet, Combine, Intervene, Model, graph_of
-from jaxcb.causal._graph import observed_nodes
-from jaxcb.causal._names import Names, brief, known_name
-from jaxcb.causal._network import Network
-from jaxcb.causal._paths import with_ancestors
-from jaxcb.causal._regimes import reward_node, with_regime_nodes
-from jaxcb.causal._tables import Reward
+from .._core.errors import InputError
+from ._actions import ActionSet, Combine, Intervene, Model, graph_of
+from ._graph import observed_nodes
+from ._names import Names, brief, known_name
+from ._network import Network
+from ._paths import with_ancestors
+from ._regimes import reward_node, with_regime_nodes
+from ._tables import Reward
 
 _LOG_SCALE = 2**44
 _LARGEST_TRIAL_DIVISOR = 1000

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxcb._core.errors import InputError
-from jaxcb.causal import _limits
-from jaxcb.causal._actions import ActionSet, Combine, Intervene, Intervention, action_label
-from jaxcb.causal._contraction import joint_laws
-from jaxcb.causal._graph import observed_nodes
-from jaxcb.causal._names import Names, assignment, brief, known_name
-from jaxcb.causal._network import Network, check_network
+from .._core.errors import InputError
+from . import _limits
+from ._actions import ActionSet, Combine, Intervene, Intervention, action_label
+from ._contraction import joint_laws
+from ._graph import observed_nodes
+from ._names import Names, assignment, brief, known_name
+from ._network import Network, check_network
 
 Reward = tuple[str, Any]
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from jaxcb._core.errors import unknown_name
-from jaxcb.causal._actions import ActionSet, Combine, Intervene, Model, graph_of
-from jaxcb.causal._graph import CausalGraph, observed_nodes
-from jaxcb.causal._names import Names
-from jaxcb.causal._paths import OpenPath, cut, find_open_path, front_door_failure
-from jaxcb.causal._regimes import reward_node, with_regime_nodes
-from jaxcb.causal._tables import Reward
+from .._core.errors import unknown_name
+from ._actions import ActionSet, Combine, Intervene, Model, graph_of
+from ._graph import CausalGraph, observed_nodes
+from ._names import Names
+from ._paths import OpenPath, cut, find_open_path, front_door_failure
+from ._regimes import reward_node, with_regime_nodes
+from ._tables import Reward
 
 Rule = Literal["theorem-3.3", "theorem-3.4", "lemma-3.5", "regime-nodes"]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 from xml.parsers import expat
 
-from jaxcb.causal._assembly import Assembly, flat_table, line_error
-from jaxcb.causal._names import Names, brief
-from jaxcb.causal._network import Network
+from ._assembly import Assembly, flat_table, line_error
+from ._names import Names, brief
+from ._network import Network
 
 # Earlier versions of the format used these tags.
 _OLD_TAGS = {"PROBABILITY": "DEFINITION", "VALUE": "OUTCOME"}

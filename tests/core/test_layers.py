@@ -9,7 +9,7 @@ import jaxcb
 
 PACKAGE = Path(jaxcb.__file__).parent
 LAYERS = [
-    {"_core"},
+    {"_core", "__version__"},
     {"_blocks", "_lanes", "_logs", "causal"},
     {"environments", "policies"},
     {"_engine", "_tables"},
