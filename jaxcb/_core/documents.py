@@ -48,12 +48,13 @@ def decode(content: bytes, *declared: str) -> str | None:
     return None
 
 
-def read_text(path: PathLike) -> str:
+def read_text(path: PathLike, most_bytes: int | None = None) -> str:
     """A file's text, from UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark."""
+    limit = most_bytes or MAX_FILE_BYTES
 
     def check_size(size: int) -> None:
-        if size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes")
+        if size > limit:
+            raise InputError(f"{path} is over the limit of {limit:,} bytes")
 
     try:
         with checked_path(path).open("rb") as file:

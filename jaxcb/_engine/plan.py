@@ -23,6 +23,7 @@ from .run import Problem
 from .streams import first_draws
 
 _MOST_RUNS = 10**9
+_BYTES_PER_CHECKPOINT = 24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,7 +147,7 @@ def make_plan(
     result_bytes = groups * count * (reported + recorded)
     block_bytes = layout.slots * width * (held + recorded)
     require_memory(
-        result_bytes + block_bytes,
+        result_bytes + block_bytes + points * _BYTES_PER_CHECKPOINT,
         f"{groups * count:,} runs" if groups * count > 1 else "the run",
         "ask for fewer runs or curve_points, a smaller block_size, or no trajectories",
     )

@@ -23,6 +23,8 @@ SpecLike = PathLike | Mapping[str, Any]
 _VERSION = 1
 MAX_CELLS = 100_000
 MOST_RUNS = 10**9
+# Python parses only a few megabytes of TOML a second.
+_MOST_TOML_BYTES = 2**24
 _ACTION_ORDERS = ("original", "reversed")
 
 
@@ -106,7 +108,9 @@ def read_spec(spec: SpecLike) -> Spec:
 def _read_file(path: Path) -> Any:
     if path.suffix.lower() == ".json":
         return read_json(path)
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
+    text = (
+        read_text(path, _MOST_TOML_BYTES).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
+    )
     try:
         return tomllib.loads(text)
     except ValueError as error:
