@@ -143,7 +143,10 @@ def test_quantiles_match_qcut_on_the_ungrouped_rows(bins, seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame({"a": 0, "z": rng.normal(size=40), "y": 1, "n": rng.integers(1, 5, 40)})
     log = read_log(frame, action="a", context="z", reward="y", count="n", quantiles={"z": bins})
-    expected = pd.qcut(frame.z.repeat(frame.n), bins, labels=False)
+    levels = np.linspace(0, 1, bins + 1) if isinstance(bins, int) else np.array(bins)
+    # Before version 3, pandas lets a level such as 2/3 round down past a row.
+    levels[1:-1] += 1e-12
+    expected = pd.qcut(frame.z.repeat(frame.n), levels, labels=False)
     assert np.repeat(log.rows.contexts, log.rows.counts).tolist() == expected.tolist()
 
 
