@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import checks
 from .._core.contracts import Policy
-from .._core.errors import InputError, unknown_name
+from .._core.errors import InputError, unknown_name, warn_caller
 from .._core.memory import require_memory
 from .._engine.plan import Plan, make_plan
 from ..policies._naming import as_policy
@@ -129,13 +129,29 @@ def search(
             if spent >= 1:
                 break
         stages.close()
-        return conclude(None if stage is None else stage.favourites)
+        found = conclude(None if stage is None else stage.favourites)
     except KeyboardInterrupt:
         if stage is None or not judge.has_entries:
             raise
+    else:
+        if climber is not None:
+            _warn_if_misled(found.history["best_trial"].to_numpy())
+        return found
     finally:
         stages.close()
     raise SearchInterrupted(conclude(stage.favourites))
+
+
+def _warn_if_misled(best_trials: np.ndarray) -> None:
+    """Among many actions, a soft-max spreads over near-ties that the policy itself tells apart."""
+    start, later = best_trials[0], best_trials[1:]
+    if start > 0 and len(later) and later.max() < start / 2:
+        warn_caller(
+            "the smoothed regret misled this search: its steps took the best exact score from "
+            f"{start:.3g} down to {later.max():.3g}, so the result is no better than a random "
+            'start. Try the method "evolution"',
+            UserWarning,
+        )
 
 
 def _checked_plan(policy: Policy, space: Space, horizon: int, runs: int, seed: Any) -> Plan:

@@ -143,6 +143,16 @@ def test_the_gradient_climbs_in_the_callers_precision(monkeypatch):
     np.testing.assert_allclose(points, 2, atol=0.1)
 
 
+def test_a_gradient_that_leads_downhill_is_reported(found, monkeypatch):
+    # At the origin all actions are alike, so there is no regret.
+    def to_origin(*given):
+        return given[-1]._replace(points=np.zeros(given[-1].points.shape))
+
+    monkeypatch.setattr(_gradient.Climber, "_move", to_origin)
+    with pytest.warns(UserWarning, match="misled this search.* down to 0, .*evolution"):
+        assert search("c-ucb", SPACE, **SMALL).regret > 0
+
+
 def test_heats_keep_a_quarter_and_weight_by_their_runs():
     scores = np.zeros((3, 20))
     scores[0, [3, 5, 7, 11, 13]] = 1
