@@ -84,12 +84,6 @@ def protect_cell(value: Any) -> Any:
     return f"'{value}" if is_risky else value
 
 
-def restore_cell(value: Any) -> Any:
-    """The inverse of `protect_cell`."""
-    is_protected = isinstance(value, str) and value.startswith("'") and protect_cell(value) != value
-    return value[1:] if is_protected else value
-
-
 def write_csv(frame: Any, path: PathLike) -> None:
     """Write a DataFrame atomically, as UTF-8, with its text protected."""
     protected = frame.rename(columns=protect_cell)

@@ -1,15 +1,17 @@
 import pandas as pd
 import pytest
 
-from jaxcb._core.files import atomic_write, protect_cell, restore_cell, write_csv
+from jaxcb._core.files import atomic_write, protect_cell, write_csv
 
 
-@pytest.mark.parametrize(
-    "text", ["=1+1", "+1", "-x", "@a", " =1", "'=1", "''-", "'plain", "a=b", ""]
-)
-def test_protected_text_is_no_formula_and_comes_back(text):
-    assert not protect_cell(text).lstrip().startswith(("=", "+", "-", "@"))
-    assert restore_cell(protect_cell(text)) == text
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-x", "@a", " =1", "'=1", "''-"])
+def test_text_that_could_be_a_formula_gains_one_apostrophe(text):
+    assert protect_cell(text) == "'" + text
+
+
+@pytest.mark.parametrize("text", ["'plain", "a=b", ""])
+def test_other_text_is_unchanged(text):
+    assert protect_cell(text) == text
 
 
 def test_a_csv_protects_text_and_leaves_numbers(tmp_path):
