@@ -76,6 +76,8 @@ class Policy(PyTree):
 
     #: False for a policy that weights rewards by the probability with which it chose them.
     learns_from_logs: ClassVar[bool] = True
+    #: The diagnostics whose first axis is the actions. A shuffled run reports them unshuffled.
+    diagnostics_by_action: ClassVar[tuple[str, ...]] = ()
 
     def init(self, task: Task) -> Any:
         """The state before the first round: a pytree of arrays."""

@@ -143,7 +143,7 @@ def report(setup: Setup, state: State) -> Report:
     return Report(
         action_counts=state.action_counts,
         recommended=_original(setup, shown),
-        diagnostics=dict(policy.diagnostics(state.policy, task)),
+        diagnostics=_diagnostics(setup, state),
         fault=jnp.where(is_sound, state.fault, task.horizon),
     )
 
@@ -156,6 +156,20 @@ def fault_error(policy_name: str, fault: int, horizon: int, run: int) -> InputEr
         "an action out of range, or the environment gave a context out of range or a reward that "
         "is not finite. jaxcb.testing can check each of them"
     )
+
+
+def _diagnostics(setup: Setup, state: State) -> dict[str, Any]:
+    policy, task = setup.problem.policy, setup.problem.task
+    facts = dict(policy.diagnostics(state.policy, task))
+    for name in policy.diagnostics_by_action:
+        if name not in facts or jnp.shape(facts[name])[:1] != (task.actions,):
+            raise InputError(
+                f"{type(policy).__name__}.diagnostics_by_action names {name!r}, which is not one "
+                "of its diagnostics with an entry for each action"
+            )
+        if setup.order is not None:
+            facts[name] = facts[name][jnp.argsort(setup.order)]
+    return facts
 
 
 def _as_arrays(owner: Any, state: Any) -> Any:

@@ -1,6 +1,6 @@
 """Causal Thompson sampling that spends a bounded amount of regret on checking the context."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -58,13 +58,14 @@ class AdaptiveTS(Policy):
 
     A run's diagnostic is `surprise`, `[A]`: by how many standard errors each action's rewards
     exceed the prediction. It is descriptive, and no test, since the rewards steer the sampling.
-    With `shuffle_actions` its entries are in the order that the run was shown.
 
     Attributes:
         budget: The trade-off. Less favours benign environments, and more the others.
         posterior: `"beta"`, for bounded rewards, or `"gaussian"`, as in `TS`.
         scale: The Gaussian prior's standard deviation. By default the width of the reward range.
     """
+
+    diagnostics_by_action: ClassVar[tuple[str, ...]] = ("surprise",)
 
     budget: float = 0.15
     posterior: Literal["beta", "gaussian"] = "beta"

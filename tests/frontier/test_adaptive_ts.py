@@ -159,3 +159,10 @@ def test_bad_options_are_named(options, message):
 def test_unbounded_rewards_need_a_scale():
     with pytest.raises(ValueError, match="posterior=gaussian,scale=1"):
         regret(CONFOUNDED.replace(rewards="gaussian"), 10)
+
+
+def test_a_shuffled_run_reports_its_surprise_in_the_original_order():
+    means = np.where(np.arange(5) == 3, 0.95, 0.3)[:, None] * np.ones(3)
+    env = jaxcb.TabularEnvironment(np.full((5, 3), 1 / 3), means)
+    result = jaxcb.simulate("adaptive-ts", env, horizon=500, runs=8, shuffle_actions=True)
+    assert (result.diagnostics["surprise"].argmax(axis=1) == 3).all()
