@@ -69,7 +69,7 @@ def figure2_table(
     # Compiling takes longer than playing, and XLA compiles one program on one core.
     pool = Threads(min(cores(), len(CURVES)))
     try:
-        pending = pool.map(curve, reversed(CURVES))
+        pending = pool.in_order(curve, reversed(CURVES))
         meanwhile()
         curves = list(pending)[::-1]
     finally:

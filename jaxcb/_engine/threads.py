@@ -2,7 +2,7 @@
 
 import concurrent.futures
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -34,3 +34,18 @@ class Threads(concurrent.futures.ThreadPoolExecutor):
                 return work(*args, **kwargs)
 
         return super().submit(task)
+
+    def in_order(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """`map`, waiting in short spells: on Windows, Ctrl-C cannot end a wait."""
+        return _results([self.submit(work, item) for item in items])
+
+
+def _results(futures: list[concurrent.futures.Future[Any]]) -> Iterator[Any]:
+    try:
+        for future in futures:
+            while concurrent.futures.wait([future], 0.1).not_done:
+                pass
+            yield future.result()
+    finally:
+        for future in futures:
+            future.cancel()

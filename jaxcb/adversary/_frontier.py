@@ -197,7 +197,7 @@ class _Measure:
         # Warning filters are global, so they are set and restored here, around all the threads.
         with without_guarantee_warnings(), Threads(min(cores(), _MOST_THREADS)) as threads:
             try:
-                yield from threads.map(work, items)
+                yield from threads.in_order(work, items)
             except BaseException:
                 self._stopping.set()
                 raise

@@ -83,7 +83,7 @@ class Climber:
                 spent, count = budget.spent(done), min(per_call, last - done)
                 temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
                 move = functools.partial(self._move, done, count, temperature, _LAST_RATE**spent)
-                moved = pool.map(move, blocks)
+                moved = pool.in_order(move, blocks)
                 if done == 0:
                     # The simulator compiles while the gradient does.
                     yield Stage(0, points, judge.score(points, budget.trial_runs))

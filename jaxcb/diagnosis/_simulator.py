@@ -57,7 +57,7 @@ class Simulator:
         # Most of the time goes on compiling, which uses one core for each policy.
         with Threads(cores()) as pool:
             try:
-                return list(pool.map(self._execute, jobs))
+                return list(pool.in_order(self._execute, jobs))
             except BaseException:
                 self._is_cancelled = True
                 raise
