@@ -1,5 +1,8 @@
 """What a policy and an environment are, and what passes between them."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -67,6 +70,23 @@ class Outcome(NamedTuple):
     reward: Any
 
 
+def _refusing_stacks(act: Callable[..., Any]) -> Callable[..., Any]:
+    """A stack with as many members as there are actions would broadcast over them in silence."""
+
+    @functools.wraps(act)
+    def checked(policy: PyTree, *args: Any, **kwargs: Any) -> Any:
+        for name, rank in policy._field_ranks.items():
+            if getattr(getattr(policy, name), "ndim", 0) > rank:
+                raise InputError(
+                    f"act takes one policy, but {type(policy).__name__}.{name} has shape "
+                    f"{getattr(policy, name).shape}, which makes a stack: use simulate, or "
+                    f"jax.vmap a function that makes the policy from one {name}"
+                )
+        return act(policy, *args, **kwargs)
+
+    return checked
+
+
 class Policy(PyTree):
     """An immutable set of hyper-parameters with pure methods, written for one run.
 
@@ -78,6 +98,11 @@ class Policy(PyTree):
     learns_from_logs: ClassVar[bool] = True
     #: The diagnostics whose first axis is the actions. A shuffled run reports them unshuffled.
     diagnostics_by_action: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if inspect.isfunction(vars(cls).get("act")):
+            cls.act = _refusing_stacks(cls.act)  # type: ignore[method-assign]
 
     def init(self, task: Task) -> Any:
         """The state before the first round: a pytree of arrays."""

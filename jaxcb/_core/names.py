@@ -2,6 +2,7 @@
 
 import inspect
 import numbers
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -27,6 +28,8 @@ def parse(text: str) -> tuple[str, dict[str, Any]]:
         key, equals, value = (part.strip() for part in item.partition("="))
         if not (key and equals and value):
             raise InputError(f"expected key=value, got {item!r} in {text!r}")
+        if re.fullmatch(r"[-+.\w]+[:; ]\s*\w+=.*", value) and value[0] in "+-.0123456789":
+            raise InputError(f"options are separated by commas, got {item!r} in {text!r}")
         if key in options:
             raise InputError(f"{key} is given twice in {text!r}")
         options[key] = _parse_value(value)

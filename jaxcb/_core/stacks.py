@@ -29,7 +29,7 @@ def stack(members: Sequence[Member]) -> Member:
         if structure(other) != structure(first):
             raise InputError(
                 f"members of a stack may differ only in real-valued fields, but member {place} "
-                f"differs from the first in {_difference(first, other)}"
+                f"differs from the first in {_difference(first, other)}: take them one at a time"
             )
     leaves = []
     columns = zip(*map(jax.tree.leaves, members), strict=True)

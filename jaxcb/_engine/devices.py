@@ -61,7 +61,7 @@ def _draw_for(devices: tuple[Any, ...], shuffled: int | None) -> Callable[..., D
 def compiled_for(devices: tuple[Any, ...], function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, with the leading axis of its arguments and results shared among the devices."""
     if len(devices) == 1:
-        return jax.jit(function, in_shardings=jax.sharding.SingleDeviceSharding(devices[0]))
+        return jax.jit(function, in_shardings=jax.sharding.make_single_device_sharding(devices[0]))
     mesh, split = Mesh(np.array(devices), (_AXIS,)), PartitionSpec(_AXIS)
     sharded = jax.shard_map(function, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
     return jax.jit(sharded, in_shardings=jax.sharding.NamedSharding(mesh, split))

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core import checks
-from .._core.contracts import Environment, Policy, task_for
-from .._core.errors import InputError, as_input_error
+from .._core.contracts import Environment, Policy, Task, task_for
+from .._core.errors import GuaranteeWarning, InputError, as_input_error, warn_caller
 from .._core.pytree import canonical, float_type, is_traced, lists_as_arrays
 from .._core.stacks import Members, without_labels
 from ..environments._tabular import TabularEnvironment
@@ -49,7 +49,7 @@ def checked_problem(
         policy=canonical(lists_as_arrays(policy)),
         env=canonical(without_labels(env)),
         task=task,
-        gaps=_gaps(env, task.marginals.shape[:-1]),
+        gaps=_gaps(env, task),
         seed=seed_words(seed),
         instance=instance,
         run=run,
@@ -75,8 +75,9 @@ def _require_traceable(tree: Policy | Environment) -> None:
             )
 
 
-def _gaps(env: Environment, shape: tuple[int, ...]) -> Any:
+def _gaps(env: Environment, task: Task) -> Any:
     """Each action's gap, subtracted before rounding to float32 where the means allow."""
+    shape = task.marginals.shape[:-1]
     if len(shape) == 1 or type(env) is TabularEnvironment:
         means = env.action_means()
     else:
@@ -89,5 +90,19 @@ def _gaps(env: Environment, shape: tuple[int, ...]) -> Any:
     if means.shape != shape:
         hint = ": in a batch, marginals must have the instances' axes too" * (means.ndim > 1)
         raise InputError(f"action_means() must have shape {shape}, got {means.shape}{hint}")
+    if not is_traced(means, task.reward_range):
+        _warn_if_out_of_range(
+            env, means, *(np.asarray(end)[..., None] for end in task.reward_range)
+        )
     numeric: Any = jnp if is_traced(means) else np
     return numeric.asarray(means.max(-1, keepdims=True) - means, float_type())
+
+
+def _warn_if_out_of_range(env: Environment, means: np.ndarray, low: Any, high: Any) -> None:
+    rounding = 1e-4 * np.abs(means).max()
+    if (is_outside := (means < low - rounding) | (means > high + rounding)).any():
+        warn_caller(
+            f"{type(env).__name__} has an action with mean {means[is_outside][0]:g}, outside its "
+            "reward_range, by which policies scale their bonuses: set reward_range = (low, high)",
+            GuaranteeWarning,
+        )

@@ -18,6 +18,7 @@ from ..policies._naming import as_policy, policy_name
 from . import block
 from .problem import checked_problem
 from .run import NO_FAULT, Problem, State, Trajectory, fault_error
+from .streams import Draws
 
 _GAP_TOLERANCE = 1e-4
 
@@ -28,7 +29,7 @@ class Rollout(NamedTuple):
     Attributes:
         rounds: The rounds played.
         regret: The regret over those rounds. It is NaN if an index was NaN, an action out of
-            range or `resume` from another problem, which outside `jit` is an error.
+            range or `resume` from another run, which outside `jit` is an error.
         action_counts: `[A]`, the plays of each action.
         recommended: The action that the policy now believes best.
         diagnostics: The policy's own, by name.
@@ -46,11 +47,12 @@ class Rollout(NamedTuple):
 
 
 class _Paused(NamedTuple):
-    """A run's state, with the gaps and the order of actions that give its counts their meaning."""
+    """A run's state, with what tells this run from another."""
 
     run: State
     gaps: Array
-    order: Array | None
+    horizon: Array
+    draws: Draws
 
     @property
     def policy(self) -> Any:
@@ -127,8 +129,8 @@ def rollout(
     )
     if not is_traced(is_same) and not is_same:
         raise InputError(
-            "resume must come from the same problem, but its actions had other gaps or another "
-            "order: give the same env and, with shuffle_actions, the same seed, instance and run"
+            "resume must come from the same run: give the env, horizon, seed, instance and run "
+            "that made it"
         )
     if not is_traced(fault) and fault != NO_FAULT:
         raise fault_error(policy_name(policy), int(fault), int(horizon), int(run))
@@ -174,10 +176,13 @@ def _play(
     fused: bool,
 ) -> tuple[Rollout, Array, Array]:
     setup = block.set_up(_add_lane(problem), shuffles)
-    state, order = block.start(setup, keeps_last), _drop_lane(setup.order)
+    state, draws = block.start(setup, keeps_last), _drop_lane(Draws(setup.words, setup.order))
+    fresh = _Paused(
+        _drop_lane(state._replace(last=None)), problem.gaps, problem.task.horizon, draws
+    )
     is_same = jnp.bool_(True)
     if paused is not None:
-        is_same = _can_go_on(paused, _Paused(_drop_lane(state), problem.gaps, order))
+        is_same = _can_go_on(paused, fresh)
         state = _add_lane(paused.run)._replace(last=state.last)
     left = problem.task.horizon - done
     # The leading stop gives the regret even when no round is played.
@@ -196,14 +201,14 @@ def _play(
         recommended=report.recommended,
         diagnostics=report.diagnostics,
         trajectory=trajectory,
-        state=_Paused(state._replace(last=None), problem.gaps, order),
+        state=fresh._replace(run=state._replace(last=None)),
     )
     return result, report.fault, is_same
 
 
 def _can_go_on(paused: _Paused, fresh: _Paused) -> Array:
     def form(each: _Paused) -> Any:
-        leaves, tree = jax.tree.flatten(each._replace(run=each.run._replace(last=None)))
+        leaves, tree = jax.tree.flatten(each)
         return tree, [leaf.shape for leaf in leaves]
 
     if form(paused) != form(fresh):
@@ -212,8 +217,12 @@ def _can_go_on(paused: _Paused, fresh: _Paused) -> Array:
             "shuffle_actions and batch_size, but its state has another form"
         )
     # Gaps round differently under jit, where the means are not subtracted in float64.
-    is_same = jnp.abs(paused.gaps - fresh.gaps) <= _GAP_TOLERANCE * jnp.maximum(fresh.gaps.max(), 1)
-    return (is_same if fresh.order is None else is_same & (paused.order == fresh.order)).all()
+    tolerance = _GAP_TOLERANCE * jnp.maximum(fresh.gaps.max(), 1)
+    return (
+        (jnp.abs(paused.gaps - fresh.gaps) <= tolerance).all()
+        & (paused.horizon == fresh.horizon)
+        & (jnp.stack(paused.draws.words) == jnp.stack(fresh.draws.words)).all()
+    )
 
 
 def _add_lane(tree: Any) -> Any:

@@ -105,7 +105,12 @@ def play_round(setup: Setup, state: State, t: Array) -> State:
         # Updating a hidden copy each round equals applying the batch's updates at its end.
         acting = lax.cond(t % batch_size == 0, lambda: state.policy, lambda: state.acting)
     choice = policy.act(acting, task, t, round_key(setup.words, Stream.POLICY, t))
-    shown = _scalar(policy, "act", "action", getattr(choice, "action", None), jnp.int32)
+    if not hasattr(choice, "action"):
+        raise InputError(
+            f"{type(policy).__name__}.act must return jaxcb.Choice(action), or a NamedTuple of "
+            "its own with an action"
+        )
+    shown = _scalar(policy, "act", "action", choice.action, jnp.int32)
     action = _original(setup, shown)
     noise = env.noise(round_key(setup.words, Stream.NOISE, t))
     env_state, (context, reward) = env.step(state.env, action, noise)

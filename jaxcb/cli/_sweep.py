@@ -49,8 +49,12 @@ def sweep(
         return
     use_compilation_cache()
     out = out or Path("results")
-    with _Progress() as progress:
-        results = sweeps.run(spec, out, scheduler=scheduler, progress=progress, **options)
+    try:
+        with _Progress() as progress:
+            results = sweeps.run(spec, out, scheduler=scheduler, progress=progress, **options)
+    except KeyboardInterrupt:
+        print(f"Interrupted. The same command goes on from what {out} holds.", file=sys.stderr)
+        raise
     played = f"Played {progress.total:,} rounds"
     if shard is not None:
         print(f"{played} of shard {shard}. When all have ended, merge them by leaving out --shard")

@@ -68,7 +68,15 @@ class TabularEnvironment(Environment):
         return for_context, self.rewards._noise(for_reward, key)
 
     def step(self, state: Any, action: Any, noise: tuple[Array, Any]) -> tuple[Any, Outcome]:
-        contexts = self.marginals.shape[-1]
+        *instances, actions, contexts = self.marginals.shape
+        if instances:
+            raise InputError(
+                "step takes one instance, and this is a batch: use simulate, or jax.vmap"
+            )
+        if isinstance(noise, Array) and not jnp.issubdtype(noise.dtype, jnp.floating):
+            raise InputError("step takes the noise that env.noise(key) gives, and not the key")
+        if not is_traced(action):
+            checks.whole_number("action", action, least=0, most=actions - 1)
         row = jnp.asarray(action, jnp.int32) * contexts
         cumulative = thresholds(jnp.asarray(self.marginals)).ravel()
         context = invert(cumulative, row, contexts, noise[0], contexts)

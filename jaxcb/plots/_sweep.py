@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..sweeps import Results
 
 _MOST_PANELS, _MOST_SERIES = 48, 40
+_MOST_COLUMNS = 5
 _PANEL_INCHES = 5.2, 3.8
 _CHARACTERS_PER_PANEL = 56
 # Positive values that span this factor get a logarithmic axis.
@@ -61,7 +62,7 @@ def plot_sweep(
     if x == "round":
         table = _with_panels_and_series(_chosen(results.curves(), wanted), x, axes)
     panels = list(table.groupby("_panel", sort=False))
-    columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
+    columns = _columns(table)
     figure, places = new_figure(columns, math.ceil(len(panels) / columns), _PANEL_INCHES)
     labels = list(dict.fromkeys(table["_series"]))
     lines: dict[str, Any] = {}
@@ -72,6 +73,15 @@ def plot_sweep(
         ax.remove()
     _add_legend(figure, [lines[label] for label in labels], columns)
     return figure
+
+
+def _columns(table: "pd.DataFrame") -> int:
+    """A row for each environment if that fills a grid, and otherwise about a square."""
+    count = table["_panel"].nunique()
+    by_environment = set(table.groupby("environment")["_panel"].nunique())
+    if len(by_environment) == 1 and 1 < (each := by_environment.pop()) <= _MOST_COLUMNS:
+        return each
+    return count if count <= 3 else math.ceil(math.sqrt(count))
 
 
 def _chosen(table: "pd.DataFrame", wanted: dict[str, Any]) -> "pd.DataFrame":

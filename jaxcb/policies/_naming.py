@@ -73,6 +73,8 @@ def policy_class(name: str) -> type[Policy]:
     module_name, _, attribute = name.partition(":")
     if module_name in _CLASS_NAMES:
         raise InputError(f"expected key=value after the colon in {name!r}")
+    if "," in name:
+        raise InputError(f"expected one policy, got {name!r}: on the command line, repeat -p")
     if not all(part.isidentifier() for part in [*module_name.split("."), attribute]):
         raise unknown_name("policy", name, _CLASS_NAMES)
     try:

@@ -22,7 +22,10 @@ _CELL_PARTS |= dict.fromkeys(("id", "environment", "policy"), str)
 _CELL_PARTS |= dict.fromkeys(("horizon", "instances", "runs"), int)
 _CHANGES = {
     "environment_digest": "the environment {environment} has changed",
-    "policy_digest": "the source of the policy {policy}, or a value that it holds, has changed",
+    "policy_digest": (
+        "the source of the policy {policy} (any line of its module, or of a file of yours that it "
+        "imports), or a value that it holds, has changed"
+    ),
 }
 
 

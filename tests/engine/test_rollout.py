@@ -57,14 +57,19 @@ def test_a_batch_is_refused():
         jaxcb.rollout(UCB(delta=[0.1, 0.2]), ENV, horizon=5)
 
 
-def test_it_does_not_resume_in_another_problem():
+def test_it_does_not_resume_another_run():
     first = jaxcb.rollout(UCB(delta=0.1), ENV, rounds=250, **OPTIONS)
 
     def resumed(env=ENV, policy="ucb:delta=0.1", **changes):
         return jaxcb.rollout(policy, env, resume=first, **OPTIONS | changes).regret
 
-    for changes in ({"env": ENV.replace(means=1 - ENV.means)}, {"seed": 3}):
-        with pytest.raises(ValueError, match="resume must come from the same problem"):
+    for changes in (
+        {"env": ENV.replace(means=1 - ENV.means)},
+        {"seed": 3},
+        {"run": 1},
+        {"horizon": 700},
+    ):
+        with pytest.raises(ValueError, match="resume must come from the same run"):
             resumed(**changes)
     for changes in ({"policy": "c-ucb"}, {"shuffle_actions": False}, {"batch_size": 2}):
         with pytest.raises(ValueError, match="its state has another form"):

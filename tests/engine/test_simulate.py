@@ -87,6 +87,11 @@ def test_new_values_compile_nothing(count_compilations):
     assert later == []
 
 
+class Bare(UCB):
+    def act(self, state, task, t, key):
+        return state.mean.argmax()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -104,6 +109,8 @@ def test_new_values_compile_nothing(count_compilations):
         ({"told_marginals": np.ones((5, 3))}, r"told_marginals\[0\] sums to 3"),
         ({"batch_size": 0}, "batch_size"),
         ({"shuffle_actions": "no"}, "true or false"),
+        ({"policy": ["ucb", "c-ucb"]}, "one at a time"),
+        ({"policy": Bare()}, r"must return jaxcb.Choice\(action\)"),
         ({"policy": UCB}, "instance or a name"),
         ({"policy": users.Awkward(warm_up=[1, 2])}, "only real-valued fields"),
         ({"policy": UCB(delta=[0.1, 0.2], scale=[1, 2, 3])}, "broadcast together"),
@@ -151,3 +158,20 @@ def test_it_works_under_strict_promotion():
     with jax.numpy_dtype_promotion("strict"):
         strict = jaxcb.simulate("hac-ucb:trust_marginals=true", env, horizon=300)
     assert strict.action_counts.sum() == 300
+
+
+@pytest.mark.parametrize("name", ["ucb", "hac-ucb"])
+def test_a_stack_cannot_act_as_one_policy(name):
+    task = jaxcb.Task(ENV.marginals, 10)
+    stack = jaxcb.make_policy(name, delta=np.linspace(0.1, 0.5, task.actions))
+    with pytest.raises(ValueError, match=r"delta has shape \(5,\), which makes a stack"):
+        stack.act(stack.init(task), task, 0, jax.random.key(0))
+
+
+def test_a_mean_outside_the_reward_range_brings_a_warning():
+    class Generous(jaxcb.TabularEnvironment):
+        reward_range = (0.0, 1.0)
+
+    env = Generous(np.ones((2, 1)), [[0.5], [40.0]], "gaussian")
+    with pytest.warns(jaxcb.GuaranteeWarning, match="mean 40, outside its reward_range"):
+        jaxcb.rollout("ucb", env, horizon=1)

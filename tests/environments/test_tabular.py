@@ -92,6 +92,10 @@ def test_told_marginals_are_at_the_chosen_distance(distance):
     np.testing.assert_allclose(np.abs(told - true).sum(-1), distance, atol=1e-12)
 
 
+def step(table, action, noise):
+    return jaxcb.TabularEnvironment(table, table).step((), action, noise)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -114,6 +118,9 @@ def test_told_marginals_are_at_the_chosen_distance(distance):
         (lambda: jaxcb.make_environment("random-benign", instances=10**9), "instances must be at"),
         (lambda: jaxcb.make_environment("random-non-benign", actions=1), "one action"),
         (lambda: jaxcb.perturb_marginals(HALVES, 1.5), "at most 1 for these"),
+        (lambda: step(HALVES, 1, None), "action must be at most 0, got 1"),
+        (lambda: step([HALVES] * 3, 0, None), "this is a batch"),
+        (lambda: step(HALVES, 0, jax.random.key(0)), "and not the key"),
     ],
 )
 def test_bad_input_is_named(make, message):

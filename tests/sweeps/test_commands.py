@@ -174,3 +174,13 @@ def test_too_many_lines_are_refused_before_any_curve_is_read(monkeypatch):
     monkeypatch.delattr(sweeps.Results, "_rounds")
     with pytest.raises(jaxcb.InputError, match="48 panels of 2 lines, and this needs 2 of 3"):
         plot_sweep(sweeps.load(STORED))
+
+
+def test_ctrl_c_says_how_to_go_on(cli, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sweeps, "run", interrupt)
+    code, _, errors = cli("sweep", write_spec(tmp_path), "--out", tmp_path / "out")
+    assert code == 130
+    assert "The same command goes on from" in errors

@@ -343,3 +343,14 @@ def test_kills_and_a_second_command_leave_the_summary_identical(tmp_path, monkey
     assert play(path, out)[1] == left.rounds_left
     assert summary_of(out) == summary_of(tmp_path / "unbroken")
     assert not list(out.rglob("*.partial"))
+
+
+def test_in_a_script_an_edit_to_act_counts(monkeypatch):
+    def digest(action):
+        main = types.ModuleType("__main__")
+        monkeypatch.setitem(sys.modules, "__main__", main)
+        source = f"class Fixed(jaxcb.Policy):\n def act(self, *_): return jaxcb.Choice({action})"
+        exec("import jaxcb\n" + source, vars(main))
+        return source_digest(code_in(main.Fixed()))
+
+    assert digest(0) == digest(0) != digest(1)
