@@ -9,7 +9,7 @@ figure: $(VENV)/.installed
 	$(BIN)/jaxcb reproduce --out $(OUT)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -91,6 +91,8 @@ def policies(*names):
 
     use_cores(1)
     env = jaxcb.make_environment("paper-worst-case")
+    # What every policy shares, such as starting JAX, is not charged to the first.
+    jaxcb.simulate("uniform", env.replace(rewards="gaussian"), horizon=1, runs=128)
     for name in names or built_in_policies():
         where = jaxcb.make_environment("parallel") if name == "parallel-bandit" else env
         work = functools.partial(jaxcb.simulate, name, where, horizon=5000, runs=128)

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import signal
 from pathlib import Path
 
@@ -6,6 +7,9 @@ import jax
 import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+# Tracing makes millions of lasting objects, which are slow to sweep so often.
+gc.set_threshold(100_000)
 
 
 def pytest_collection_modifyitems(items):

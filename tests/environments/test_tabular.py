@@ -21,14 +21,15 @@ def test_a_users_environment_passes_and_a_wrong_one_does_not():
     tables = np.array([[0.2, 0.8], [0.6, 0.4]]), np.array([1.0, 3.0])
     check_environment(users.Clicks(*tables))
 
-    class WrongMeans(users.Clicks):
+    class WrongMeans(jaxcb.TabularEnvironment):
         def action_means(self):
             return super().action_means() + 0.2
 
-    class WrongContexts(users.Clicks):
+    class WrongContexts(jaxcb.TabularEnvironment):
         def step(self, state, action, noise):
             return super().step(state, 1 - action, noise)
 
+    tables = tables[0], np.full((2, 2), 0.5)
     with pytest.raises(AssertionError, match="action_means"):
         check_environment(WrongMeans(*tables))
     with pytest.raises(AssertionError, match="contexts from its marginals"):
