@@ -16,6 +16,8 @@ from .streams import Draws
 _AXIS = "blocks"
 # A GPU reports to the host each time that a loop is tested.
 GPU_UNROLL = 4
+# The default, 3, compiles for up to five times as long, and its code is no faster.
+_CPU_OPTIONS = {"xla_backend_optimization_level": 2}
 
 
 class Steps(NamedTuple):
@@ -60,8 +62,10 @@ def _draw_for(devices: tuple[Any, ...], shuffled: int | None) -> Callable[..., D
 
 def compiled_for(devices: tuple[Any, ...], function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, with the leading axis of its arguments and results shared among the devices."""
+    options = _CPU_OPTIONS if devices[0].platform == "cpu" else None
+    jit = functools.partial(jax.jit, compiler_options=options)
     if len(devices) == 1:
-        return jax.jit(function, in_shardings=jax.sharding.make_single_device_sharding(devices[0]))
+        return jit(function, in_shardings=jax.sharding.make_single_device_sharding(devices[0]))
     mesh, split = Mesh(np.array(devices), (_AXIS,)), PartitionSpec(_AXIS)
     sharded = jax.shard_map(function, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
-    return jax.jit(sharded, in_shardings=jax.sharding.NamedSharding(mesh, split))
+    return jit(sharded, in_shardings=jax.sharding.NamedSharding(mesh, split))
