@@ -3,6 +3,7 @@
 python experiments/benchmark.py [commands | large | cores | baseline [ROW...] | policies [NAME...]]
 """
 
+import collections
 import contextlib
 import functools
 import os
@@ -112,28 +113,44 @@ def large():
     sizes = [usual, (200, 20, 5000, 1000), (20, 2, 50_000, 10_000), (100_000, 100, 100, 2)]
     for size in [*sizes, (100, 100_000, 100, 2)]:
         label = "A={:,}, Z={:,}, T={:,}, {:,} runs".format(*size)
-        time_process(label, [sys.executable, "-c", script.format(*size)])
+        show_costs(label, [cost_of([sys.executable, "-c", script.format(*size)])])
 
 
-def time_process(label, command, settings=None):
+def cost_of(command, settings=None):
+    """The seconds and the peak megabytes of a process."""
     began = time.perf_counter()
     process = subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL)
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         sys.exit(f"{command} failed")
-    took = time.perf_counter() - began
-    print(f"| {label} | {took:.2f} s | {usage.ru_maxrss / 1000:.0f} MB |", flush=True)
+    return time.perf_counter() - began, usage.ru_maxrss / 1000
+
+
+def show_costs(label, costs):
+    times, sizes = zip(*costs, strict=True)
+    spread = f" ({min(times):.2f} to {max(times):.2f})" * (len(times) > 1)
+    print(
+        f"| {label} | {statistics.median(times):.2f} s{spread} | {max(sizes):.0f} MB |", flush=True
+    )
 
 
 def commands():
-    """Whole commands on two cores, first with an empty cache folder."""
+    """Whole commands on two cores: the median and the range of five timings."""
     use_cores(2)
-    with tempfile.TemporaryDirectory() as folder:
-        settings = os.environ | {"XDG_CACHE_HOME": folder, "MPLCONFIGDIR": folder}
-        reproduce = ["reproduce", "--out", folder]
-        for arguments in (reproduce, reproduce, ["--help"], ["list"]):
-            command = [sys.executable, "-m", "jaxcb", *arguments]
-            time_process(f"jaxcb {arguments[0]}", command, settings)
+    costs = collections.defaultdict(list)
+    for _ in range(5):
+        with tempfile.TemporaryDirectory() as folder:
+            settings = os.environ | {"XDG_CACHE_HOME": folder, "MPLCONFIGDIR": folder}
+            reproduce = ["reproduce", "--out", folder]
+            for label, arguments in {
+                "`jaxcb reproduce`, nothing cached": reproduce,
+                "`jaxcb reproduce`, again": reproduce,
+                "`jaxcb --help`": ["--help"],
+                "`jaxcb list`": ["list"],
+            }.items():
+                costs[label].append(cost_of([sys.executable, "-m", "jaxcb", *arguments], settings))
+    for label, each in costs.items():
+        show_costs(label, each)
 
 
 if __name__ == "__main__":
@@ -143,6 +160,7 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         parts[sys.argv[1]](*sys.argv[2:])
     else:
-        for part in parts.values():
+        for name, part in parts.items():
             print(part.__doc__, flush=True)
-            part()
+            # In a process of its own, so that it finds nothing compiled.
+            subprocess.run([sys.executable, __file__, name], check=True)

@@ -3,7 +3,9 @@
 import concurrent.futures
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from ._core import checks
 from ._engine.layout import cores
@@ -11,9 +13,6 @@ from ._engine.simulate import simulate
 from ._engine.threads import Threads
 from ._tables import summary_row
 from .environments._paper import paper_benign, paper_worst_case
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 PANELS = {
     "paper-benign": ("Conditionally benign", range(500, 3001, 250)),
@@ -35,8 +34,12 @@ def figure2_table(
     seed: int,
     progress: Callable[[int, int], None] = lambda done, total: None,
     meanwhile: Callable[[], object] = lambda: None,
-) -> "pd.DataFrame":
-    """One row for each environment, horizon and policy. `meanwhile` runs while others work."""
+) -> dict[str, np.ndarray]:
+    """Columns with a row for each environment, horizon and policy.
+
+    They are not a DataFrame, since importing pandas would slow the command by half a second.
+    `meanwhile` runs while other threads work.
+    """
     runs = checks.whole_number("runs", runs)
     points = [(name, horizon) for name, (_, horizons) in PANELS.items() for horizon in horizons]
     total = runs * len(CURVES) * sum(horizon for _, horizon in points)
@@ -75,6 +78,5 @@ def figure2_table(
     finally:
         stopping.set()
         pool.shutdown(wait=False, cancel_futures=True)
-    import pandas as pd
-
-    return pd.DataFrame([row for rows in zip(*curves, strict=True) for row in rows])
+    rows = [row for at_point in zip(*curves, strict=True) for row in at_point]
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}

@@ -1,6 +1,8 @@
 """Writing users' files so that nothing is lost and text stays text."""
 
 import contextlib
+import csv
+import io
 import os
 import secrets
 import stat
@@ -13,6 +15,7 @@ from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_MISSING = ("None", "nan", "<NA>")
 
 
 def checked_path(path: PathLike) -> Path:
@@ -84,10 +87,18 @@ def protect_cell(value: Any) -> Any:
     return f"'{value}" if is_risky else value
 
 
-def write_csv(frame: Any, path: PathLike) -> None:
-    """Write a DataFrame atomically, as UTF-8, with its text protected."""
-    protected = frame.rename(columns=protect_cell)
-    for column in protected.select_dtypes(exclude=["number", "bool"]):
-        protected[column] = protected[column].map(protect_cell)
+def write_csv(table: Any, path: PathLike) -> None:
+    """Write a DataFrame or a dict of columns atomically, as UTF-8, with its text protected."""
+    # A Series would give a float32 as a float64, with all its digits.
+    columns = [[name, *getattr(values, "array", values)] for name, values in table.items()]
+    text = io.StringIO()
+    rows = zip(*(map(_cell, column) for column in columns), strict=True)
+    csv.writer(text, lineterminator="\n").writerows(rows)
     with atomic_write(path) as file:
-        protected.to_csv(file, index=False, lineterminator="\n", encoding="utf-8")
+        file.write(text.getvalue().encode())
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return protect_cell(value)
+    return "" if (text := str(value)) in _MISSING else text

@@ -24,10 +24,10 @@ def reproduce(
 
     with progress_bar("Figure 2") as progress:
         load_plots = functools.partial(importlib.import_module, "jaxcb.plots._figure2")
-        frame = figure2_table(runs=runs, seed=seed, progress=progress, meanwhile=load_plots)
-    write_csv(frame, table)
+        columns = figure2_table(runs=runs, seed=seed, progress=progress, meanwhile=load_plots)
+    write_csv(columns, table)
     from ..plots._figure2 import draw_figure2
     from ..plots._style import save_figure
 
-    save_figure(draw_figure2(frame), picture)
+    save_figure(draw_figure2(columns), picture)
     print(f"Wrote {picture} and {table}")

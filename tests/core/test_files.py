@@ -27,3 +27,19 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         raise OSError(28, "No space left on device")
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_csv_is_what_pandas_writes(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "text": ['a,"b"\nç', None, "nan"],
+            "single": pd.array([0.1, None, 1e-7], "float32"),
+            "double": [1 / 3, float("inf"), float("nan")],
+            "whole": pd.array([10**15, None, -1], "Int64"),
+            "flag": [True, False, True],
+            "mixed": [[1, 2], 0.5, None],
+        }
+    )
+    write_csv(frame, tmp_path / "table.csv")
+    expected = frame.to_csv(index=False, lineterminator="\n")
+    assert (tmp_path / "table.csv").read_bytes() == expected.encode()

@@ -42,7 +42,7 @@ def disagreements(ours, theirs):
 
 @pytest.fixture(scope="module")
 def figure2():
-    return figure2_table(runs=300, seed=0)
+    return pd.DataFrame(figure2_table(runs=300, seed=0))
 
 
 def test_published_points_agree(figure2):
