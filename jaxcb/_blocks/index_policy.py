@@ -8,7 +8,7 @@ from jax import Array
 
 from .._core.contracts import Choice, Outcome, Policy, Task
 from .._core.errors import InputError
-from .indices import best_action
+from .indices import best_action, choose
 from .tally import Tally
 
 
@@ -50,6 +50,16 @@ class IndexPolicy(Policy):
 
     def absorb(self, state: Any, task: Task, counts: Array, sums: Array) -> Any:
         return _map_tallies(lambda tally: tally.absorb(counts, sums), state)
+
+
+def update_if(
+    condition: Array, policy: Policy, state: Any, task: Task, choice: Any, outcome: Outcome
+) -> Any:
+    """The state after `policy.update` if `condition` holds, and otherwise `state`."""
+    if type(policy).update is IndexPolicy.update and _is_tally(state):
+        # Choosing one cell is quicker than choosing between whole tables.
+        return state._add(choice.action, outcome, condition)
+    return choose(condition, policy.update(state, task, choice, outcome), state)
 
 
 def _is_tally(node: Any) -> bool:

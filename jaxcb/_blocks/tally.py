@@ -57,6 +57,9 @@ class Tally(PyTree):
 
     def add(self, action: Any, outcome: Outcome) -> "Tally":
         """The tally after one observation."""
+        return self._add(action, outcome, None)
+
+    def _add(self, action: Any, outcome: Outcome, only_if: Array | None) -> "Tally":
         shape, dtype = self.total.shape, self.total.dtype
         if self._by == "cell":
             cell = action * shape[1] + outcome.context
@@ -71,6 +74,9 @@ class Tally(PyTree):
         count, total = count + 1, before + increase
         size = count.astype(dtype)
         values = [count, total, (total - before) - increase, total / size, jnp.sqrt(1 / size)]
+        if only_if is not None:
+            pairs = zip(values, tables, strict=True)
+            values = [jnp.where(only_if, value, read_cell(table, cell)) for value, table in pairs]
         count, total, excess, mean, inverse_root = (
             table.reshape(shape) for table in write_cells(cell, tables, values)
         )

@@ -13,7 +13,8 @@ from .._blocks.confidence import (
     round_number,
     settle_positive,
 )
-from .._blocks.indices import best_action, choose
+from .._blocks.index_policy import update_if
+from .._blocks.indices import best_action
 from .._blocks.tallies import tally_of_size
 from .._blocks.tally import Tally
 from .._core import checks
@@ -123,7 +124,7 @@ class DynamicBalancing(Policy):
 
     def update(self, state: _State, task: Task, choice: _Choice, outcome: Outcome) -> _State:
         bases = tuple(
-            choose(choice.base == j, base.update(own, task, choice.choices[j], outcome), own)
+            update_if(choice.base == j, base, own, task, choice.choices[j], outcome)
             for j, (base, own) in enumerate(zip(self.bases, state.bases, strict=True))
         )
         return _State(bases, state.by_base.add(choice.base, outcome))

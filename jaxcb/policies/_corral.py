@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from .._blocks.categorical import draw_category
 from .._blocks.confidence import require_bounded, settle_positive, to_unit_range
-from .._blocks.index_policy import IndexPolicy
+from .._blocks.index_policy import IndexPolicy, update_if
 from .._blocks.indices import best_action, choose
 from .._blocks.threefry import uniform_pair
 from .._core import checks
@@ -119,11 +119,7 @@ class Corral(Policy):
         weighted = Outcome(outcome.context, reward / choice.probability)
         is_drawn = jnp.arange(len(self.bases), dtype=jnp.int32) == choice.base
         bases = tuple(
-            choose(
-                is_drawn[j],
-                base.update(own, _unit_task(task), Choice(choice.action), weighted),
-                own,
-            )
+            update_if(is_drawn[j], base, own, _unit_task(task), Choice(choice.action), weighted)
             for j, (base, own) in enumerate(zip(self.bases, state.bases, strict=True))
         )
         losses = jnp.where(is_drawn, (1 - reward) / choice.probability, 0)
