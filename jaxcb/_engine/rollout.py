@@ -183,6 +183,8 @@ def _play(
     is_same = jnp.bool_(True)
     if paused is not None:
         is_same = _can_go_on(paused, fresh)
+        # No run has this horizon, so nothing that goes on from a wrong resume passes either.
+        fresh = fresh._replace(horizon=jnp.where(is_same, fresh.horizon, -1))
         state = _add_lane(paused.run)._replace(last=state.last)
     left = problem.task.horizon - done
     # The leading stop gives the regret even when no round is played.

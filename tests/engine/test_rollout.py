@@ -76,3 +76,14 @@ def test_it_does_not_resume_another_run():
             resumed(**changes)
     regrets = jax.vmap(lambda seed: resumed(seed=seed))(jnp.array([2, 3]))
     assert np.isnan(regrets).tolist() == [False, True]
+
+
+def test_a_wrong_resume_inside_scan_spoils_every_later_regret():
+    def onward(so_far, seed):
+        options = OPTIONS | {"seed": seed}
+        run = jaxcb.rollout(UCB(delta=0.1), ENV, rounds=100, resume=so_far, **options)
+        return run, run.regret
+
+    start = jaxcb.rollout(UCB(delta=0.1), ENV, rounds=0, **OPTIONS)
+    _, curve = jax.lax.scan(onward, start, jnp.array([2, 3, 3, 2]))
+    assert np.isnan(curve).tolist() == [False, True, True, True]
