@@ -1,4 +1,5 @@
 from . import adversary as adversary
+from . import benchmark as benchmark
 from . import bounds as bounds
 from . import causal as causal
 from . import diagnosis as diagnosis
@@ -18,10 +19,12 @@ from ._core.contracts import Environment as Environment
 from ._core.contracts import Outcome as Outcome
 from ._core.contracts import Policy as Policy
 from ._core.contracts import Task as Task
+from ._core.contracts import make_task as make_task
 from ._core.errors import BackendWarning as BackendWarning
 from ._core.errors import GuaranteeWarning as GuaranteeWarning
 from ._core.errors import InputError as InputError
 from ._core.pytree import field as field
+from ._core.run_spec import RunOptions as RunOptions
 from ._core.soft import SoftStep as SoftStep
 from ._core.stacks import stack as stack
 from ._core.task import CausalModel as CausalModel
@@ -30,28 +33,31 @@ from ._engine.result import Result as Result
 from ._engine.result import paired_difference as paired_difference
 from ._engine.rollout import Rollout as Rollout
 from ._engine.rollout import rollout as rollout
+from ._engine.run import CovariateTrajectory as CovariateTrajectory
 from ._engine.run import Trajectory as Trajectory
 from ._engine.simulate import simulate as simulate
 from ._gradients.exact import expected_regret as expected_regret
 from ._live import LivePolicy as LivePolicy
 from ._live import Ticket as Ticket
+from ._logs import Log as Log
 from ._logs import LogWarning as LogWarning
 from ._logs import read_log as read_log
 from .causal import read_network as read_network
 from .diagnosis import Diagnosis as Diagnosis
 from .diagnosis import diagnose as diagnose
+from .environments import TabularEnvironment as TabularEnvironment
 from .environments._files import load_environment as load_environment
 from .environments._files import save_environment as save_environment
 from .environments._logged import from_table as from_table
 from .environments._naming import make_environment as make_environment
 from .environments._networks import from_network as from_network
 from .environments._random import perturb_marginals as perturb_marginals
-from .environments._tabular import TabularEnvironment as TabularEnvironment
 from .environments._tabular import benign_gap as benign_gap
 from .plots._regret import plot_regret as plot_regret
 from .policies._files import load_policy as load_policy
 from .policies._files import save_policy as save_policy
 from .policies._naming import make_policy as make_policy
 from .policies._naming import policy_name as policy_name
+from .sweeps._compare import compare as compare
 
 __version__: str

@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import os
 import signal
 from pathlib import Path
 
@@ -21,9 +22,12 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keep the commands, and the processes that tests start, out of the user's cache folder."""
+    """One cache for this run's workers and the processes that they start, and not the user's."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("JAXCB_CACHE_DIR", str(folder))
+        patch.delenv("JAXCB_CACHE_MB", raising=False)
         patch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp().parent / "matplotlib"))
         patch.setenv("MPLBACKEND", "agg")
         yield
@@ -58,8 +62,12 @@ def cli(capsys):
 
 
 @pytest.fixture
-def count_compilations():
-    """A context manager whose list grows by one for each program that XLA is asked for."""
+def count_compilations(monkeypatch, tmp_path):
+    """A context manager whose list grows by one for each program that XLA is asked for.
+
+    The cache on disk starts empty, so that a count does not depend on other workers.
+    """
+    monkeypatch.setenv("JAXCB_CACHE_DIR", str(tmp_path / "cache"))
 
     @contextlib.contextmanager
     def counting():

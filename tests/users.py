@@ -14,7 +14,7 @@ class Optimist(jaxcb.IndexPolicy):
     width: float = 1.0
 
     def init(self, task):
-        return jnp.zeros(task.marginals.shape[0]), jnp.zeros(task.marginals.shape[0])
+        return jnp.zeros(task.actions), jnp.zeros(task.actions)
 
     def index(self, state, task, t, key):
         counts, sums = state

@@ -61,7 +61,7 @@ class BetaCounts(NamedTuple):
 
     def shapes(self, task: Task) -> tuple[Array, Array]:
         """The posterior's two parameters."""
-        dtype = task.marginals.dtype
+        dtype = task.dtype
         return self.successes.astype(dtype) + 1, self.failures.astype(dtype) + 1
 
     def draw(self, task: Task, key: Array, first: int = 0) -> Array:

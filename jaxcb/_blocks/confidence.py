@@ -13,12 +13,12 @@ from .._core.pytree import settle
 
 
 def log_horizon(task: Task) -> Array:
-    return jnp.log(task.horizon.astype(task.marginals.dtype))
+    return jnp.log(task.horizon.astype(task.dtype))
 
 
 def round_number(task: Task, t: Any) -> Array:
     """The round being decided, from 1, as a float. `t` is fractional under smoothing."""
-    return jnp.asarray(t).astype(task.marginals.dtype) + 1
+    return jnp.asarray(t).astype(task.dtype) + 1
 
 
 def reward_scale(task: Task, scale: Any) -> Array:

@@ -1,5 +1,6 @@
 """The policy that plays the action with the greatest index."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ _SOFT_DRAWS = 4
 
 
 class IndexPolicy(Policy):
-    """A policy given by `init` and `index`. Ties go to the first action.
+    """A policy given by `init` and `index`. Ties go by the task's order of preference.
 
     Unless a subclass defines `update` and `absorb`, they feed every `Tally` in the state and
     leave the rest of it alone.
@@ -41,7 +42,7 @@ class IndexPolicy(Policy):
                 f"{type(self).__name__}.index must return one score per action, shape "
                 f"({task.actions},), got {index.shape}"
             )
-        return Choice(best_action(index))
+        return Choice(best_action(index, task))
 
     def soft_play(self, state: Any, task: Task, step: SoftStep) -> Any:
         """A soft-max of the index. A random index is drawn several times."""
@@ -71,6 +72,15 @@ def add_to_tallies(policy: Policy, state: Any, choice: Any, outcome: Outcome) ->
 
 def absorb_into_tallies(state: Any, counts: Array, sums: Array) -> Any:
     return _map_tallies(lambda tally: tally.absorb(counts, sums), state)
+
+
+def started_at_random(bases: Sequence[Policy], task: Task, key: Array) -> tuple[Any, ...]:
+    """The first states of a meta-policy's bases, each from a key of its own."""
+    first, second = key_words(key)
+    return tuple(
+        base.init_at_random(task, as_key(first + jnp.uint32(number), second))
+        for number, base in enumerate(bases, 1)
+    )
 
 
 def update_if(

@@ -11,7 +11,7 @@ from .._core.errors import InputError
 from .._core.soft import SoftStep
 from .categorical import draw_action
 from .index_policy import absorb_into_tallies, add_to_tallies
-from .indices import NO_ACTION
+from .indices import NO_ACTION, note_index
 
 
 class SoftmaxPolicy(Policy):
@@ -30,12 +30,13 @@ class SoftmaxPolicy(Policy):
         raise NotImplementedError(f"{type(self).__name__} must define logits(state, task, t)")
 
     def act(self, state: Any, task: Task, t: Any, key: Array) -> Any:
-        logits = jnp.asarray(self.logits(state, task, t), task.marginals.dtype)
+        logits = jnp.asarray(self.logits(state, task, t), task.dtype)
         if logits.shape != (task.actions,):
             raise InputError(
                 f"{type(self).__name__}.logits must return one number per action, shape "
                 f"({task.actions},), got {logits.shape}"
             )
+        note_index(logits)
         top = jax.lax.stop_gradient(logits.max())
         below = jnp.where(logits == jnp.inf, 0, logits - top)
         weights = jnp.exp(below)

@@ -16,9 +16,9 @@ def tally_of_size(task: Task, size: int) -> Tally:
     return Tally.by_action(unchecked_replace(task, marginals=jnp.ones((size, 1))))
 
 
-def best_tried(count: Array, mean: Array) -> Array:
-    """The first entry with the greatest mean, among those that have been observed."""
-    return best_action(jnp.where(count > 0, mean, -jnp.inf))
+def best_tried(count: Array, mean: Array, task: Task) -> Array:
+    """The action with the greatest mean, among those that have been observed."""
+    return best_action(jnp.where(count > 0, mean, -jnp.inf), task)
 
 
 def untried_first(index: Array, count: Array, margin: Any) -> Array:

@@ -43,6 +43,11 @@ def as_key(first: Array, second: Array) -> Array:
     return jax.random.wrap_key_data(jnp.stack([first, second]), impl=GENERATOR)
 
 
+def any_key() -> Array:
+    """A key for a trace, or a trial, whose draws do not matter."""
+    return jax.random.wrap_key_data(jnp.zeros(2, jnp.uint32), impl=GENERATOR)
+
+
 def uniform_pair(key: Array, draw: Any = 0) -> tuple[Array, Array]:
     """Two independent uniforms on [0, 1), shaped like `draw`, whose entries number the pairs.
 

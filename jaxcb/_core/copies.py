@@ -45,7 +45,8 @@ def remember_given_fields(cls: Any) -> None:
 def replace(tree: Any, changes: dict[str, Any]) -> Any:
     """`dataclasses.replace`, except that each field that stays is transformed only once."""
     if not has_users_post_init(type(tree)):
-        return dataclasses.replace(tree, **changes)
+        kept = {f.name: vars(tree)[f.name] for f in dataclasses.fields(tree) if f.init}
+        return dataclasses.replace(tree, **kept | changes)
     if not changes:
         return tree
     if (given := getattr(tree, "_given", None)) is not None:
@@ -71,9 +72,10 @@ def _drifts(copy: Any, name: str, changes: dict[str, Any]) -> bool:
     ours = jax.tree.leaves(value)
     if any(isinstance(leaf, jax.core.Tracer) for leaf in ours):
         # There are no numbers to compare, so it drifts if it is computed from itself.
-        program = jax.make_jaxpr(copied)(value).jaxpr
-        outputs = zip(program.outvars, reached_outputs(program, program.invars), strict=True)
-        given = set(map(id, program.invars))
+        closed = jax.make_jaxpr(copied)(value)
+        given = set(map(id, closed.jaxpr.invars))
+        reached = reached_outputs(closed, [True] * len(given))
+        outputs = zip(closed.jaxpr.outvars, reached, strict=True)
         return any(is_reached and id(each) not in given for each, is_reached in outputs)
     theirs = jax.tree.leaves(copied(value))
     return len(ours) != len(theirs) or not all(

@@ -13,6 +13,7 @@ from .errors import InputError
 from .files import PathLike, atomic_write, checked_path
 
 MAX_FILE_BYTES = 2**30
+_LONGEST_INDENTED = 2**18
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
 
 
@@ -44,11 +45,12 @@ def decode(content: bytes, encoding: str | None = None, also: str = "") -> tuple
     import chardet
 
     if encoding is None:
-        # chardet would take DOS's end mark, or a terminal's colours, for a sign of binary data.
-        shown = content.replace(b"\x1a", b" ").replace(b"\x1b", b" ")
+        # With every encoding to choose from, chardet misreads short Windows-1252 files.
         choices = f"{_ENCODINGS} {also}".split()
-        found = chardet.detect(shown, max_bytes=len(shown) + 1, include_encodings=choices)
-        encoding = (found["encoding"] or "utf-8").lower()
+        found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=choices)
+        if found["encoding"] is None:
+            raise InputError("it is not text, or it holds control characters")
+        encoding = found["encoding"].lower()
     try:
         return content.decode(encoding).removeprefix("\ufeff"), encoding
     except UnicodeDecodeError as error:
@@ -65,6 +67,14 @@ def read_text(path: PathLike, most_bytes: int | None = None) -> str:
         return decode(read_bytes(checked_path(path), check_size))[0]
     except (OSError, InputError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+
+
+def write_json(document: object, path: PathLike) -> None:
+    """Indented, unless it is too long to be read by eye, when that would only cost time."""
+    text = json.dumps(document, ensure_ascii=False)
+    if len(text) <= _LONGEST_INDENTED:
+        text = json.dumps(document, ensure_ascii=False, indent=2)
+    write_text(text + "\n", path)
 
 
 def write_text(text: str, path: PathLike) -> None:

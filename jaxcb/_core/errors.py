@@ -34,6 +34,11 @@ class GuaranteeWarning(UserWarning):
     """A policy will run, but at this size a check or a theorem that it relies on says nothing."""
 
 
+def without_guarantee_warnings() -> contextlib.AbstractContextManager[object]:
+    """A warning about the problem's size is worth giving once, and not for every candidate."""
+    return warnings.catch_warnings(action="ignore", category=GuaranteeWarning)
+
+
 class BackendWarning(RuntimeWarning):
     """The fastest back end cannot play a round, so a slower one does. The results are right."""
 

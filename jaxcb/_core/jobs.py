@@ -2,11 +2,13 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any
 
 import jax
 
@@ -45,7 +47,7 @@ def under(settings: Mapping[str, Any]) -> Iterator[None]:
         yield
 
 
-class Jobs:
+class Jobs(concurrent.futures.ThreadPoolExecutor):
     """A pool of threads, as a context. Leaving it cancels whatever is unfinished.
 
     Attributes:
@@ -57,13 +59,10 @@ class Jobs:
     def __init__(
         self, threads: int, progress: Progress | None = None, total: int = 0, lingers: bool = True
     ) -> None:
+        super().__init__(threads, "jaxcb")
         self.total, self.lingers = total, lingers
-        self._pool = concurrent.futures.ThreadPoolExecutor(threads, "jaxcb")
         self._progress, self.done = progress, 0
         self._counting, self._is_cancelled = threading.Lock(), False
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.cancel()
@@ -71,11 +70,13 @@ class Jobs:
     def cancel(self) -> None:
         """Drop the tasks that have not begun, and stop the others when they next ask or count."""
         self._is_cancelled = True
-        self._pool.shutdown(wait=self.lingers, cancel_futures=True)
+        self.shutdown(wait=self.lingers, cancel_futures=True)
 
-    def submit(self, work: Callable[..., Any], /, *arguments: Any) -> concurrent.futures.Future:
+    def submit(
+        self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any
+    ) -> concurrent.futures.Future:
         """Start `work(*arguments)` under the JAX settings in force here."""
-        return self._pool.submit(under(current_settings())(work), *arguments)
+        return super().submit(under(current_settings())(work), *arguments, **keywords)
 
     def in_order(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """`map`. All the work is started at once."""
@@ -112,6 +113,19 @@ class Jobs:
             self.count(more)
 
         return progress
+
+
+@dataclasses.dataclass
+class Pace:
+    """The rounds that one step of work may play, so that it takes about the time allowed."""
+
+    rounds: int = 0
+
+    def record(self, rounds: int, seconds: float, allowed: float, growth: float = math.inf) -> None:
+        affordable = math.ceil(rounds * min(allowed / max(seconds, 1e-6), growth))
+        # A short step is mostly overhead, and says little unless it was slow.
+        if affordable > self.rounds or (rounds and seconds > allowed):
+            self.rounds = affordable
 
 
 def finished(futures: Collection[Any]) -> set[Any]:

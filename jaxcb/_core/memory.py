@@ -45,8 +45,6 @@ def require_memory(needed: int, what: str, advice: str) -> None:
 
 
 def readable_size(size: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:,.1f} TB"
+    from rich.filesize import decimal
+
+    return decimal(round(size))

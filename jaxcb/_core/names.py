@@ -1,16 +1,17 @@
 """The text form of a policy or an environment: `name:key=value,key=value`."""
 
-import importlib
 import inspect
 import numbers
+import pkgutil
 import re
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .errors import InputError, as_input_error, unknown_name
 
+T = TypeVar("T")
 _WORDS = {"true": True, "false": False, "none": None}
 
 
@@ -88,19 +89,27 @@ def spell_value(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, numbers.Real) else str(value)
 
 
-def import_module_of(name: str, kind: str, built_in: Collection[str]) -> tuple[Any, str]:
-    """The module that a user's `module:attribute` names, and the attribute."""
-    module_name, _, attribute = name.partition(":")
-    if module_name in built_in:
+def resolve(
+    name: str, kind: str, built_in: Mapping[str, T], wanted: str, fits: Callable[[Any], bool]
+) -> T:
+    """What a built-in name, or a user's `module:attribute`, stands for. It must be a `wanted`."""
+    if name in built_in:
+        return built_in[name]
+    module, _, attribute = name.partition(":")
+    if module in built_in:
         raise InputError(f"expected key=value after the colon in {name!r}")
-    if not all(part.isidentifier() for part in [*module_name.split("."), attribute]):
+    if not all(part.isidentifier() for part in [*module.split("."), attribute]):
         raise unknown_name(kind, name, built_in)
     try:
-        return importlib.import_module(module_name), attribute
+        members = vars(pkgutil.resolve_name(f"{module}:"))
     except Exception as error:
         raise InputError(
-            f"cannot import {module_name} for the {kind} {name}: {type(error).__name__}: {error}"
+            f"cannot import {module} for the {kind} {name}: {type(error).__name__}: {error}"
         ) from error
+    if not fits(members.get(attribute)):
+        known = [key for key, value in members.items() if fits(value) and key[0] != "_"]
+        raise unknown_name(f"{wanted} in {module}", attribute, known)
+    return members[attribute]
 
 
 def options_taken(maker: Callable[..., Any]) -> dict[str, inspect.Parameter]:

@@ -1,8 +1,9 @@
 """What stands for the marginals where contexts are too many to list."""
 
-from typing import Any, NoReturn
+from typing import Any
 
-import jax
+import numpy as np
+from jax import Array
 
 from .errors import InputError
 from .pytree import PyTree
@@ -28,10 +29,7 @@ def require_table(asker: str, env: Any) -> None:
 
 
 class NoTable(PyTree):
-    """The marginals of a task that has none. It knows its rows and its type, and refuses the rest.
-
-    So a policy that ignores the context runs, even if it counts the actions by `shape[0]`, and
-    one that reads the table is refused wherever it first does so.
+    """What a task holds in place of marginals, where it has none.
 
     Attributes:
         rows: `[..., A]` zeros, which carry the instances' axes through JAX's transformations.
@@ -39,42 +37,6 @@ class NoTable(PyTree):
         asker: Who is told so.
     """
 
-    rows: Any
+    rows: Array | np.ndarray
     environment: str
     asker: str = "this"
-
-    @property
-    def dtype(self) -> Any:
-        return self.rows.dtype
-
-    @property
-    def ndim(self) -> int:
-        return self.rows.ndim + 1
-
-    @property
-    def shape(self) -> tuple[Any, ...]:
-        """The last entry is refused when it is used as a number."""
-        return (*self.rows.shape, self)
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __repr__(self) -> str:
-        return f"<{table_needed(self.asker, self.environment)}>"
-
-    def refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise table_needed(self.asker, self.environment)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not (name == "T" or hasattr(jax.Array, name)):
-            raise AttributeError(name)
-        self.refuse()
-
-
-for _name in (
-    *("array", "jax_array", "getitem", "iter", "index", "int", "float", "neg", "abs"),
-    *("lt", "le", "gt", "ge"),
-    *(side + each for side in ("", "r") for each in ("add", "sub", "mul", "matmul", "pow")),
-    *(side + each for side in ("", "r") for each in ("truediv", "floordiv", "mod")),
-):
-    setattr(NoTable, f"__{_name}__", NoTable.refuse)

@@ -12,12 +12,18 @@ import numpy as np
 
 from . import copies
 from .errors import InputError
-from .fields import declare_new_defaults, is_static, rank_of
+from .fields import declare_new_defaults, is_array, is_static, rank_of, take_lists_as_arrays
 from .functions import hide_functions, show_functions
+
+_LONGEST_REPR = 200
 
 
 def field(
-    *, default: Any = dataclasses.MISSING, static: bool | None = None, ndim: int | None = None
+    *,
+    default: Any = dataclasses.MISSING,
+    static: bool | None = None,
+    ndim: int | None = None,
+    by_action: bool | None = None,
 ) -> Any:
     """Declare a field whose annotation does not say enough.
 
@@ -28,8 +34,13 @@ def field(
         ndim: The rank of an array field in one policy. Further leading axes make a stack of
             policies. A `float` field has rank 0; an array with no `ndim` is one value, which
             only `stack` makes into several.
+        by_action: Whether the first axis of a policy's field is the actions. It then follows
+            `shuffle_actions=True`.
     """
-    return dataclasses.field(default=default, metadata={"static": static, "ndim": ndim})
+    if by_action and static:
+        raise InputError("a field that is by_action cannot be static: each run reorders it")
+    declared = {"static": False if by_action else static, "ndim": ndim, "by_action": by_action}
+    return dataclasses.field(default=default, metadata=declared)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field, dataclasses.field))
@@ -49,12 +60,14 @@ class PyTree:
     _traced_fields: ClassVar[tuple[str, ...]]
     _static_fields: ClassVar[tuple[str, ...]]
     _field_ranks: ClassVar[dict[str, int]]
+    _array_fields: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        has_own_init = "__init__" in vars(cls)
         declare_new_defaults(cls)
         copies.remember_given_fields(cls)
-        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        dataclasses.dataclass(frozen=True, eq=False, repr=cls.__repr__ is not brief_repr)(cls)
         # The inherited pair is enough, and without these a subclass may repeat the decorator.
         del cls.__setattr__, cls.__delattr__
         fields = dataclasses.fields(cls)
@@ -62,6 +75,10 @@ class PyTree:
         cls._traced_fields = tuple(each.name for each in fields if not is_static(each))
         ranks = {each.name: rank_of(each) for each in fields if not is_static(each)}
         cls._field_ranks = {name: rank for name, rank in ranks.items() if rank is not None}
+        arrays = [each.name for each in fields if each.name in ranks and is_array(each)]
+        if arrays and not has_own_init and not cls.__module__.startswith("jaxcb."):
+            take_lists_as_arrays(cls, arrays)
+        cls._array_fields = tuple(dict.fromkeys([*cls._field_ranks, *arrays]))
         jax.tree_util.register_pytree_with_keys(
             cls, _flatten_with_keys, functools.partial(_unflatten, cls), _flatten
         )
@@ -91,6 +108,21 @@ class PyTree:
         self.__dict__.update(fields or {})
         for name, value in slots.items():
             object.__setattr__(self, name, value)
+
+
+def brief_repr(tree: Any) -> str:
+    """A dataclass's `repr`, with each long field cut down to its shape or its beginning."""
+
+    def shown(value: Any) -> str:
+        text = repr(value[:_LONGEST_REPR] if isinstance(value, tuple) else value)
+        if len(text) <= _LONGEST_REPR:
+            return text
+        if hasattr(value, "shape"):
+            return f"<{value.dtype}{list(value.shape)}>"
+        return text[:_LONGEST_REPR] + "..."
+
+    names = [each.name for each in dataclasses.fields(tree) if each.repr]
+    return f"{type(tree).__name__}({', '.join(f'{n}={shown(vars(tree)[n])}' for n in names)})"
 
 
 def stacked_ranks(tree: PyTree) -> tuple[int | None, ...] | None:
@@ -155,16 +187,16 @@ def map_nested(tree: PyTree, kind: type, change: Callable[[Any], Any]) -> Any:
     def is_kind(node: Any) -> bool:
         return isinstance(node, kind)
 
-    fields = {name: getattr(tree, name) for name in tree._traced_fields}
+    fields = {name: vars(tree)[name] for name in tree._traced_fields}
     changed = jax.tree.map(lambda x: change(x) if is_kind(x) else x, fields, is_leaf=is_kind)
     return unchecked_replace(tree, **changed)
 
 
 def lists_as_arrays(tree: PyTree) -> Any:
-    """The tree with a list in a field of known rank made one leaf, as an array would be."""
+    """The tree with a list in a field that is declared an array made one leaf."""
     lists = {
         name: (jax.numpy if is_traced(value) else np).asarray(value)
-        for name in tree._field_ranks
+        for name in tree._array_fields
         if isinstance(value := getattr(tree, name), list | tuple)
     }
     return map_nested(unchecked_replace(tree, **lists), PyTree, lists_as_arrays)
@@ -178,7 +210,7 @@ def canonical(tree: Any) -> Any:
     if isinstance(tree, PyTree):
         changes = {}
         for name in tree._traced_fields:
-            value = getattr(tree, name)
+            value = vars(tree)[name]
             if value is not None and tree._field_ranks.get(name) == 0 and not is_traced(value):
                 value = np.asarray(value, np.float64)
                 _require_representable(f"{type(tree).__name__}.{name}", value)

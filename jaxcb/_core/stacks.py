@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from . import checks
 from .batches import instance_shape, require_leading
 from .contracts import Environment, Policy
 from .errors import InputError
@@ -31,12 +32,22 @@ def stack(members: Sequence[Member]) -> Member:
 
     `simulate` runs the whole stack with one compilation. A field may be an array or a pytree of
     them, such as a network's weights.
+
+    Example:
+        ```python
+        policies = jaxcb.stack([jaxcb.policies.UCB(delta=each) for each in (0.01, 0.1)])
+        env = jaxcb.make_environment("paper-worst-case", actions=4)
+        print(jaxcb.simulate(policies, env, horizon=500, runs=64).mean)
+        ```
     """
     if isinstance(members, Policy):
         raise InputError(f"stack takes a list of policies, got one: {members!r:.80}")
     members = list(members)
     if not members or not all(isinstance(each, Policy | Environment) for each in members):
         raise InputError(f"stack takes one or more policies or environments, got {members!r}")
+    kind: Any = type(members[0])
+    if issubclass(kind, Environment) and set(map(type, members)) == {kind}:
+        members = kind._stackable(members)
     ranks = leaf_ranks(given := lists_as_arrays(members[0]))
     members = [with_stacked_ranks(lists_as_arrays(each), None) for each in members]
     first = members[0]
@@ -103,7 +114,7 @@ def leaf_ranks(tree: Any, rank: int | None = None) -> list[int | None]:
         return [
             each
             for name in tree._traced_fields
-            for each in leaf_ranks(hide_functions(getattr(tree, name)), tree._field_ranks.get(name))
+            for each in leaf_ranks(hide_functions(vars(tree)[name]), tree._field_ranks.get(name))
         ]
     nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, PyTree))
     return [
@@ -130,6 +141,13 @@ class Members:
 
     @classmethod
     def of_policy(cls, policy: Policy) -> "Members":
+        # A user's class keeps a list that is given for a number as it is.
+        numbers = [name for name, rank in policy._field_ranks.items() if rank == 0]
+        given = {name: getattr(policy, name) for name in numbers}
+        lists = {x: value for x, value in given.items() if isinstance(value, list | tuple)}
+        if lists and not is_traced(lists):
+            arrays = {x: checks.real_array(x, value, finite=False) for x, value in lists.items()}
+            policy = unchecked_replace(policy, **arrays)
         leaves, form = jax.tree.flatten(policy)
         leading = [
             () if rank is None else np.shape(leaf)[: np.ndim(leaf) - rank]
@@ -145,7 +163,7 @@ class Members:
         if 0 in shape:
             raise InputError(f"a stack of policies must not be empty, got shape {shape}")
         leaves = [
-            np.broadcast_to(leaf, shape + leaf.shape[len(axes) :]) if axes else leaf
+            checks.broadcast(leaf, shape + leaf.shape[len(axes) :]) if axes else leaf
             for leaf, axes in zip(leaves, leading, strict=True)
         ]
         return cls(shape, form, leaves, [bool(axes) for axes in leading])
@@ -171,6 +189,18 @@ class Members:
     def member(self, number: int) -> Any:
         place = np.unravel_index(number, self.shape)
         return self.map(lambda leaf: leaf[place], lambda leaf: leaf)
+
+
+def without_differing(members: list[Member], *names: str) -> list[Member]:
+    """The members, with None for each of these compiled-in fields in which they differ."""
+    differing = [name for name in names if len({getattr(each, name) for each in members}) > 1]
+    return [unchecked_replace(each, **dict.fromkeys(differing)) for each in members]
+
+
+def without_structure(env: Any) -> Any:
+    """The environment without the network behind its table, which its own steps do not read."""
+    has_one = "told_structure" in env._static_fields
+    return unchecked_replace(env, told_structure=None) if has_one else env
 
 
 def without_labels(env: Any) -> Any:

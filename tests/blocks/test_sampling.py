@@ -21,10 +21,22 @@ def test_normal_quantiles_match_scipy_to_the_last_word():
     assert found.max() == -found.min() == pytest.approx(6.338, abs=1e-3)
 
 
-def test_gamma_quantiles_match_scipy_at_every_shape_and_in_the_tails():
+def test_pairs_of_normals_match_box_and_muller_to_the_last_word():
+    ends = np.unique(np.geomspace(1, 2**31, 1500).astype(np.int64) - 1)
+    radii = np.concatenate([ends, 2**32 - 1 - ends, np.linspace(0, 2**32 - 1, 1001, dtype=int)])
+    words = np.array(np.meshgrid(radii, np.linspace(0, 2**32 - 1, 257, dtype=int)))
+    found = np.array(sampling.normals_from_words(*words.astype(np.uint32)))
+    first, second = (words + 0.5) / 2**32
+    exact = np.sqrt(-2 * np.log(first)) * np.exp(2j * np.pi * second)
+    assert np.abs(found - np.clip([exact.real, exact.imag], -6.34, 6.34)).max() < 1e-5
+    assert found.max() == -found.min() == np.float32(6.34)
+
+
+@pytest.mark.parametrize("is_reward", [False, True])
+def test_gamma_quantiles_match_scipy_at_every_shape_and_in_the_tails(is_reward):
     shapes = np.concatenate([np.linspace(1, 4, 61), np.geomspace(4, 1e5, 80)]).astype(np.float32)
     shape, score = np.meshgrid(shapes, np.linspace(-6.34, 6.34, 201, dtype=np.float32))
-    ratio = np.asarray(sampling.log_gamma_ratio(shape, score), float)
+    ratio = np.asarray(sampling.log_gamma_ratio(shape, score, is_reward=is_reward), float)
     shape = shape.astype(float)
     x = shape * np.exp(ratio)
     lower, upper = special.gammainc(shape, x), special.gammaincc(shape, x)
@@ -33,12 +45,13 @@ def test_gamma_quantiles_match_scipy_at_every_shape_and_in_the_tails():
     assert error.max() < 2.5e-4
 
 
+@pytest.mark.parametrize("is_reward", [False, True])
 @pytest.mark.parametrize("shape", [1e6, 2**24 + 2, 2e9])
-def test_gamma_quantiles_at_large_shapes_match_the_cube_root_limit(shape):
+def test_gamma_quantiles_at_large_shapes_match_the_cube_root_limit(shape, is_reward):
     # SciPy's own tails lose accuracy here, and Wilson and Hilferty's form is exact to 1e-6.
     score = np.linspace(-6.34, 6.34, 201, dtype=np.float32)
     exact = 3 * np.log1p(score.astype(float) / (3 * shape**0.5) - 1 / (9 * shape))
-    found = sampling.log_gamma_ratio(np.full_like(score, shape), score)
+    found = sampling.log_gamma_ratio(np.full_like(score, shape), score, is_reward=is_reward)
     assert np.abs(np.asarray(found, float) - exact).max() * shape**0.5 < 2e-5
 
 
@@ -66,6 +79,13 @@ def test_beta_draws_of_any_shape_follow_scipy(shapes):
     chances = law.cdf(points)
     errors = (draws[:, None] <= points).mean(0) - chances
     assert (np.abs(errors) < 4 * np.sqrt(chances * (1 - chances) / DRAWS)).all()
+
+
+def test_the_rewards_for_a_seed_are_those_of_the_first_release():
+    draws = sampling.beta_from_noise(
+        *np.float32([0.4, 3.6]), sampling.beta_noise(KEY, np.arange(4))
+    )
+    np.testing.assert_allclose(draws, [0.288697, 0.062921681, 0.0028737634, 0.088522241], rtol=2e-6)
 
 
 def test_vanishing_shapes_give_a_bernoulli():

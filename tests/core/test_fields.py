@@ -70,7 +70,7 @@ def test_an_equinox_module_is_a_field():
 
 def test_a_long_array_is_short_in_tables_and_whole_in_its_name():
     policy = jaxcb.make_policy("tests.users:Scores", scores=np.arange(12.0))
-    assert jaxcb.make_policy(jaxcb.policy_name(policy)).scores == list(range(12))
+    assert jaxcb.make_policy(jaxcb.policy_name(policy)).scores.tolist() == list(range(12))
     env = jaxcb.make_environment("random-benign", actions=12)
     assert "scores=<12#" in jaxcb.simulate(policy, env, horizon=1).policies.item()
 

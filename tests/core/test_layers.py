@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import networkx
+
 import jaxcb
 
 PACKAGE = Path(jaxcb.__file__).parent
@@ -17,6 +19,7 @@ LAYERS = [
     {"_gradients"},
     {"_live", "adversary", "bounds", "diagnosis", "testing", "training"},
     {"_paper", "plots", "sweeps"},
+    {"benchmark"},
     {"cli", "__main__", "__init__"},
 ]
 LEVEL = {name: level for level, layer in enumerate(LAYERS) for name in layer}
@@ -42,11 +45,31 @@ def test_no_layer_imports_from_a_later_one():
     assert not edges & {("policies", "environments"), ("environments", "policies")}
 
 
-def test_optax_and_matplotlib_each_have_one_user():
+def test_no_modules_import_each_other_in_a_circle():
+    graph = networkx.DiGraph()
+    for path in PACKAGE.rglob("*.py"):
+        parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        # Imports inside functions count too, and only those for annotations do not.
+        tree.body = [x for x in tree.body if "TYPE_CHECKING" not in ast.dump(getattr(x, "test", x))]
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                base = (*parts[: -node.level], *filter(None, (node.module or "").split(".")))
+                for alias in node.names:
+                    module = PACKAGE.parent.joinpath(*base, alias.name).with_suffix(".py")
+                    target = (*base, alias.name) if module.exists() else base
+                    graph.add_edge(parts[:-1] if parts[-1] == "__init__" else parts, target)
+    assert len(graph) > 250
+    assert [
+        group for group in networkx.strongly_connected_components(graph) if len(group) > 1
+    ] == []
+
+
+def test_optax_and_matplotlib_stay_with_their_users():
     def users(library):
         return {part for part, module in imports() if module[0] == library}
 
-    assert users("optax") == {"adversary", "training"}
+    assert users("optax") == {"_core", "adversary", "training"}
     assert users("matplotlib") == {"plots"}
 
 

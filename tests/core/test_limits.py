@@ -44,9 +44,9 @@ def repeated(*shape):
         (lambda: play(runs=10**9 + 1), "runs must be at most 1,000,000,000"),
         (lambda: play(runs=range(10**9)), "1,000,000,000 runs would need"),
         (lambda: play(instances=range(10**9)), "instances, of shape"),
-        (lambda: play(horizon=10**9, trajectories=True), "the run would need 24 GB"),
+        (lambda: play(horizon=10**9, trajectories=True), "the run would need 24.0 GB"),
         (lambda: play(block_size=10**9), "a smaller block_size"),
-        (lambda: jaxcb.rollout("ucb", ENV, horizon=10**9, trajectory=True), "would need 40 GB"),
+        (lambda: jaxcb.rollout("ucb", ENV, horizon=10**9, trajectory=True), "would need 40.0 GB"),
     ],
 )
 def test_it_is_refused_in_little_memory(request_too_much, message, monkeypatch):

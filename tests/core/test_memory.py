@@ -56,7 +56,7 @@ def cgroups(tmp_path, monkeypatch):
 def test_the_tightest_limit_above_the_process_counts(cgroups, own, files):
     cgroups(own, files)
     assert memory.total_memory() == LIMIT
-    with pytest.raises(InputError, match="400 MB of memory, and there is 300 MB"):
+    with pytest.raises(InputError, match=r"400.0 MB of memory, and there is 300.0 MB"):
         memory.require_memory(400_000_000, "this", "ask for less")
 
 

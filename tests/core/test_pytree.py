@@ -1,4 +1,5 @@
 import dataclasses
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxcb
+from jaxcb import sweeps
 from jaxcb.policies import HACUCB, UCB
 from tests import users
 
@@ -33,6 +35,22 @@ def test_real_fields_are_traced_and_the_rest_are_static():
         fixed: float = jaxcb.field(default=4.0, static=True)
 
     assert jax.tree.leaves(Mixed()) == [1, 3.0]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_an_annotation_may_name_what_is_not_defined():
+    class Early(users.Optimist):
+        rate: float | Array = 1.0  # noqa: F821
+        other: Early | None = None  # noqa: F821
+
+    class Later(Early):
+        rate = 2.0
+
+    assert Later._field_ranks["rate"] == 0
+    assert Later._static_fields == ()
+    policies = [{"name": Later(), "rate": [1.0, 3.0]}]
+    given = {"runs": 1, "horizons": 5, "environments": ["paper-worst-case"], "policies": policies}
+    assert sweeps.dry_run(given).cells == 2
 
 
 def test_policies_and_tables_are_immutable():
