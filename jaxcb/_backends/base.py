@@ -3,25 +3,20 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
+from .._core.executables import Jitted
 from .._core.jobs import cores
 from .program import Loop
 
 Arrays = list[Array]
 
 _AXIS = "blocks"
-_HOST_OPTIONS = {
-    # The default, 3, compiles for up to five times as long, and its code is no faster.
-    "xla_backend_optimization_level": 2,
-    # By default half of an AVX-512 register is used. Other processors ignore this.
-    "xla_cpu_prefer_vector_width": 512,
-}
 # The cost of one run's round on a host at each width, relative to the widest. Few widths mean few
 # compilations.
 _HOST_COSTS = {64: 1.0, 8: 1.6, 1: 4.0}
@@ -30,7 +25,35 @@ _BYTES_PER_HOST_BLOCK = 2**28
 _MOST_SLOTS = 8
 _BYTES_PER_HOST_CALL = 2**23
 _SHARE_OF_DEVICE_MEMORY = 1 / 8
-_LANES_OF_A_CARD = 2**16
+# A card plays this many runs as fast as one, and each width costs a compilation. So a narrower
+# block is padded, as far as the padding is quick to read back.
+_NARROWEST_ON_A_CARD, _BYTES_OF_PADDING = 2**13, 2**26
+
+
+class Tuning(NamedTuple):
+    """How the layers above are to size their work for a kind of device.
+
+    Attributes:
+        lanes: About how many runs one core or card plays side by side. Fewer take nearly as long.
+        restarts: The width of a block of the search's restarts.
+        shares_launches: Whether work that does not fill it is worth joining into one call.
+        keeps_arrays: Whether arrays for each run are made and kept on the device.
+        first_call_operations: The most, for each run, in a call whose time is not yet known.
+        call_growth: How many times longer than the last a call may be.
+    """
+
+    lanes: int
+    restarts: int
+    shares_launches: bool
+    keeps_arrays: bool
+    first_call_operations: float
+    call_growth: float
+
+
+_HOST = Tuning(max(_HOST_COSTS), 8, False, False, math.inf, math.inf)
+# A display's watchdog ends a kernel of about 2 s. A card's thread is slow however few there are,
+# and later rounds may cost more than early ones.
+_CARD = Tuning(2**16, 256, True, True, 2**20, 8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +67,13 @@ class Backend:
     name: ClassVar[str]
     #: The widest block on an accelerator.
     widest: ClassVar[int] = 2**16
+    #: XLA's options on a host. They change only speed.
+    host_options: ClassVar[dict[str, object]] = {
+        # The default, 3, compiles for up to five times as long, and its code is no faster.
+        "xla_backend_optimization_level": 2,
+        # By default half of an AVX-512 register is used. Other processors ignore this.
+        "xla_cpu_prefer_vector_width": 512,
+    }
 
     devices: tuple[Any, ...]
 
@@ -75,6 +105,14 @@ class Backend:
         return not self.is_on_host
 
     @property
+    def tuning(self) -> Tuning:
+        return _CARD if self.is_remote else _HOST
+
+    def bytes_on_host(self, held: int, read_back: int) -> int:
+        """The host's memory that blocks take, given all that they hold and what they hand over."""
+        return held if self.is_on_host else read_back
+
+    @property
     def needs_trial(self) -> bool:
         """Whether to compare it with `scan` before its first use."""
         return False
@@ -89,8 +127,7 @@ class Backend:
 
     @property
     def lanes(self) -> int:
-        """About how many runs one core or card plays side by side. Fewer take nearly as long."""
-        return _LANES_OF_A_CARD if self.is_remote else max(_HOST_COSTS)
+        return self.tuning.lanes
 
     @property
     def capacity(self) -> int:
@@ -103,6 +140,9 @@ class Backend:
             memory = (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
             fits = max(1, int(memory * _SHARE_OF_DEVICE_MEMORY) // bytes_per_run)
             wanted = 1 << (math.ceil(total / len(self.devices)) - 1).bit_length()
+            if not self.is_on_host:
+                padded = max(1, min(_NARROWEST_ON_A_CARD, _BYTES_OF_PADDING // bytes_per_run))
+                wanted = max(wanted, 1 << (padded.bit_length() - 1))
             return min(wanted, self.widest, 1 << (fits.bit_length() - 1))
         at_once = self.workers * len(self.devices)
         return min(
@@ -124,15 +164,19 @@ class Backend:
         mesh = Mesh(np.array(self.devices), (_AXIS,))
         return jax.sharding.NamedSharding(mesh, PartitionSpec(_AXIS))
 
-    def compiled(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    def compiled(self, function: Callable[..., Any], **options: Any) -> Jitted:
         """`jax.jit`, with every argument and result shared among the devices."""
         sharding = self.sharding
         if len(self.devices) > 1:
             specs = {"in_specs": sharding.spec, "out_specs": sharding.spec}
             function = jax.shard_map(function, mesh=sharding.mesh, check_vma=False, **specs)
-        compiler_options = _HOST_OPTIONS if self.is_on_host else None
-        return jax.jit(
-            function, in_shardings=sharding, compiler_options=compiler_options, **options
+        compiler_options = self.host_options if self.is_on_host else None
+        return Jitted(
+            function,
+            devices=self.devices,
+            in_shardings=sharding,
+            compiler_options=compiler_options,
+            **options,
         )
 
 
@@ -142,6 +186,7 @@ def play_to_stops(
     state: Sequence[Array],
     t: Array,
     stops: Array,
+    can_stop: bool,
 ) -> tuple[Arrays, Arrays]:
     """A scan over the stops. They are traced, so that one compilation serves every horizon."""
 
@@ -150,7 +195,11 @@ def play_to_stops(
         return t + 1, play_round(state, t)
 
     def to_stop(carry: tuple[Array, Arrays], stop: Array) -> tuple[Any, Arrays]:
-        carry = lax.while_loop(lambda carry: carry[0] < stop, play, carry)
+        def goes_on(carry: tuple[Array, Arrays]) -> Array:
+            t, state = carry
+            return (t < stop) & (state[-1].min() < 0) if can_stop else t < stop
+
+        carry = lax.while_loop(goes_on, play, carry)
         return carry, read(carry[1])
 
     (_, final), readings = lax.scan(to_stop, (t, list(state)), stops)

@@ -1,13 +1,16 @@
 """Which back ends to try, for a name and some devices."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+from jax import lax
 
 from .._core.errors import InputError, unknown_name
+from .._core.pytree import is_traced
 from .base import Backend
-from .cpu.backend import Cpu, Lanes
+from .cpu.backend import Cpu, Portable
 from .cuda.backend import Cuda, Emulated
 from .scan import Scan
 
@@ -42,12 +45,36 @@ def candidates(name: str = "auto", devices: Sequence[Any] | None = None) -> tupl
     return (fast[name],)
 
 
-def for_one_run(is_traced: bool) -> tuple[Backend, ...]:
+def for_one_run(name: str, has_tracers: bool) -> tuple[Backend, ...]:
     """The back ends to try for a single run, with the arithmetic that a block of runs has."""
-    devices = _checked_devices(None)[:1]
+    devices = candidates(name)[0].devices[:1]
+    if name == "scan":
+        return (Scan(devices),)
     # A caller's vmap would turn the kernel's writes into scatters, which it cannot hold.
-    kind = Cpu if _is_cpu(devices) and not is_traced else Lanes
-    return kind(devices), Scan(devices)
+    on_lanes = (Cpu if _is_cpu(devices) and not has_tracers else Portable)(devices)
+    if name == "auto":
+        return on_lanes, Scan(devices)
+    # Under a transformation the device is the caller's choice.
+    if name != "cpu" or not _is_cpu(_checked_devices(None)):
+        refuse_transformation(name, "rollout", has_tracers)
+    return (on_lanes,) if name == "cpu" else candidates(name, devices)
+
+
+def on_named_device(name: str) -> contextlib.AbstractContextManager[object]:
+    """Where there is a card too, keep on the CPU the work of a back end that was named for it."""
+    devices = candidates(name)[0].devices
+    if _is_cpu(devices) == _is_cpu(_checked_devices(None)):
+        return contextlib.nullcontext()
+    return jax.default_device(devices[0])
+
+
+def refuse_transformation(name: str, function: str, has_tracers: bool) -> None:
+    """Refuse a call under `jit`, `vmap` or `grad`, even one whose arguments are all constants."""
+    if has_tracers or is_traced(lax.iota(int, 1)):
+        raise InputError(
+            f"backend {name!r} cannot play {function} under jit, vmap or grad. Backends "
+            '"auto" and "scan" can'
+        )
 
 
 def _is_cpu(devices: tuple[Any, ...]) -> bool:

@@ -1,23 +1,18 @@
 """What every back end is given: one run's traced round, and that as a flat list of operations."""
 
+import functools
 import itertools
 import typing
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
-from jax.extend import source_info_util
-from jax.extend.core import Literal, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 
+from .._core.jaxprs import called, source_line, walk, within
+from . import linalg
 from .rewrites import by_reciprocal, rewritten
 
-# fmt: off
-_CALLS = {
-    "checkpoint", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call",
-    "custom_vmap_call", "jit", "pjit", "remat2",
-}
-# fmt: on
 MOVES = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze", "transpose"}
 _Origin = typing.Literal["constant", "broadcast"]
 
@@ -28,10 +23,13 @@ class Loop(NamedTuple):
     Attributes:
         round: `(*fixed, *state, t) -> state`.
         read: `(*fixed, *state) -> readings`.
+        can_stop: Whether the state ends with an int32 that is negative until the run stops. No
+            round changes a stopped run, so a back end leaves them out.
     """
 
     round: Any
     read: Any
+    can_stop: bool = False
 
 
 class Operation(NamedTuple):
@@ -86,25 +84,11 @@ class Unsupported(Exception):
 
     def __init__(self, operation: Operation, detail: str = "") -> None:
         # Inside one of JAX's own functions there is no line of the user's.
-        sources = (each.source_info for each in (operation.equation, *operation.callers))
-        line = next(filter(None, map(source_info_util.summarize, sources)), "")
+        line = next(filter(None, map(source_line, (operation.equation, *operation.callers))), "")
         super().__init__(
             f"it has no rule for {operation.name}{f' ({detail})' * bool(detail)}"
             + f", at {line}" * bool(line)
         )
-
-
-def equations(jaxpr: Any) -> Iterator[Any]:
-    """Every equation of a jaxpr, at any depth."""
-    for equation in jaxpr.eqns:
-        yield equation
-        yield from within(equation)
-
-
-def within(equation: Any) -> Iterator[Any]:
-    """Every equation of an equation's own jaxprs."""
-    for inner in jaxprs_in_params(equation.params):
-        yield from equations(inner)
 
 
 def needs_guard(equation: Any) -> bool:
@@ -132,20 +116,6 @@ def has_guarded_loop(equation: Any) -> bool:
     )
 
 
-def scan_parts(equation: Any) -> tuple[int, int]:
-    """Where a scan's carry, and then its sequences, begin among its inputs.
-
-    JAX's versions differ on the parameters that say so.
-    """
-
-    def stacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
-        return sum(atom.aval.ndim > aval.ndim for atom, aval in zip(outer, inner, strict=True))
-
-    body = equation.params["jaxpr"]
-    scanned = len(equation.invars) - stacked(equation.invars, body.in_avals)
-    return scanned - len(equation.outvars) + stacked(equation.outvars, body.out_avals), scanned
-
-
 def flatten(closed: Any) -> Program:
     """The live operations of a closed jaxpr, with the nested calls spliced in.
 
@@ -155,45 +125,41 @@ def flatten(closed: Any) -> Program:
     constants: dict[int, Any] = {}
     operations: list[Operation] = []
     origins: dict[int, _Origin] = {}
+    # `inv`, `solve` and `det` each factorise their matrix, and XLA would not merge the loops.
+    originals: dict[int, int] = {}
+    factors: dict[int, list[int]] = {}
 
     def constant(value: Any) -> int:
-        constants[number := next(numbers)] = value
-        origins[number] = "constant"
-        return number
+        constants[new := next(numbers)] = value
+        origins[new] = "constant"
+        return new
 
-    def splice(closed: Any, inputs: Sequence[int], callers: tuple[Any, ...] = ()) -> list[int]:
-        jaxpr = getattr(closed, "jaxpr", closed)
-        scope = dict(zip(jaxpr.invars, inputs, strict=True))
-        held = map(constant, getattr(closed, "consts", ()))
-        scope.update(zip(jaxpr.constvars, held, strict=True))
+    def splice(closed: ClosedJaxpr, inputs: list[int], callers: tuple[JaxprEqn, ...]) -> list[int]:
+        return walk(closed, inputs, functools.partial(number, callers), constant)
 
-        def read(atom: Any) -> int:
-            if isinstance(atom, Literal):
-                return constant(np.asarray(atom.val, cast(Any, atom.aval).dtype))
-            return scope[atom]
-
-        for equation in jaxpr.eqns:
-            name, arguments = equation.primitive.name, [read(atom) for atom in equation.invars]
-            inner = None
-            if name in _CALLS:
-                params = equation.params
-                inner = params.get("jaxpr") or params.get("call_jaxpr") or params["call"]
-            elif name == "div" and _is_by_reciprocal(equation, *map(origins.get, arguments)):
-                inner = _trace(by_reciprocal, equation.invars)
-            elif (rewrite := rewritten(equation)) is not None:
-                inner = _trace(rewrite, equation.invars)
-            if inner is None:
-                results = [next(numbers) for _ in equation.outvars]
-                operations.append(Operation(name, equation, arguments, results, callers))
-                if name in MOVES and (arguments[0] in origins or _grows(equation, 0)):
-                    origins[results[0]] = origins.get(arguments[0], "broadcast")
-            else:
-                results = splice(inner, arguments, (equation, *callers))
-            scope.update(zip(equation.outvars, results, strict=True))
-        return [read(atom) for atom in jaxpr.outvars]
+    def number(
+        callers: tuple[JaxprEqn, ...], equation: JaxprEqn, arguments: list[int]
+    ) -> list[int]:
+        name, inner = equation.primitive.name, called(equation)
+        if name == "div" and _is_by_reciprocal(equation, *map(origins.get, arguments)):
+            inner = _trace(by_reciprocal, equation.invars)
+        elif rewrite := rewritten(equation) or linalg.rewritten(equation, callers):
+            inner = _trace(rewrite, equation.invars)
+        if inner is None:
+            results = [next(numbers) for _ in equation.outvars]
+            operations.append(Operation(name, equation, arguments, results, callers))
+            if name in MOVES and (arguments[0] in origins or _grows(equation, 0)):
+                origins[results[0]] = origins.get(arguments[0], "broadcast")
+        else:
+            results = splice(inner, arguments, (equation, *callers))
+        if name == "stop_gradient":
+            originals[results[0]] = originals.get(arguments[0], arguments[0])
+        elif name == "lu":
+            return factors.setdefault(originals.get(arguments[0], arguments[0]), results)
+        return results
 
     inputs = [next(numbers) for _ in closed.jaxpr.invars]
-    outputs = splice(closed, inputs)
+    outputs = splice(closed, inputs, ())
     return Program(inputs, constants, live(operations, outputs), outputs)
 
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+
+from .._core.jaxprs import While, control_flow, rebuilt
 
 # Past this many products a matrix product is left to the library routine.
 _MOST_PRODUCTS = 2**16
@@ -30,8 +32,11 @@ def rewritten(equation: Any) -> Callable[..., Any] | None:
         depth = math.prod(shapes[0][axis] for axis in params["dimension_numbers"][0][0])
         if 0 < math.prod(result.shape) * depth <= _MOST_PRODUCTS and result.dtype != bool:
             return functools.partial(sum_of_products, params["dimension_numbers"], result.dtype)
-    if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
-        return functools.partial(_while_any, params)
+    if isinstance(flow := control_flow(equation), While) and flow.test.out_avals[0].shape:
+        return functools.partial(_while_any, flow)
+    if name == "cond" and params.get("branches_platforms") == (("mosaic",), None):
+        # As in `jnp.diagonal` and `det`. No kernel can ask which platform it is on.
+        return lambda _, *operands: jaxpr_as_fun(params["branches"][-1])(*operands)
     if name == "scatter" and params["update_jaxpr"] is not None:
         # This is `.at[i].apply(f)`, whose new values are only placeholders.
         return None
@@ -62,22 +67,13 @@ def sum_of_products(numbers: Any, dtype: Any, left: Array, right: Array) -> Arra
     return (left * right).sum(tuple(range(len(left_summed))), dtype=wide).astype(dtype)
 
 
-def _while_any(params: Any, *operands: Array) -> list[Array]:
-    """A loop that `vmap` gave an array for a test. Each member stops changing when it is done."""
-    tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+def _while_any(loop: While, *operands: Array) -> list[Array]:
+    """A loop that `vmap` gave an array for a test, as one with a single test."""
 
-    def going(carry: list[Array]) -> Any:
-        return jaxpr_as_fun(params["cond_jaxpr"])(*operands[:tested], *carry)[0]
+    def run(closed: ClosedJaxpr, inputs: list[Array]) -> tuple[list[Array], None]:
+        return jaxpr_as_fun(closed)(*inputs), None
 
-    def step(carry: list[Array]) -> list[Array]:
-        flags = going(carry)
-        stepped = jaxpr_as_fun(params["body_jaxpr"])(*operands[tested:fixed], *carry)
-        return [
-            lax.select(lax.broadcast_in_dim(flags, old.shape, range(flags.ndim)), new, old)
-            for new, old in zip(stepped, carry, strict=True)
-        ]
-
-    return lax.while_loop(lambda carry: going(carry).any(), step, list(operands[fixed:]))
+    return rebuilt(loop, operands, run, None, lambda *_: None)[0]
 
 
 def _writes_one_row(

@@ -7,16 +7,17 @@ import jax
 from jax import Array, lax
 from jax.extend.core import jaxpr_as_fun
 
-from .._core.jaxprs import reached_outputs
+from .._core.jaxprs import equations, reached_outputs
 from .base import Arrays, Backend, play_to_stops
-from .program import Loop, calls_python, equations, has_guarded_loop
+from .program import Loop, calls_python, has_guarded_loop
 
 
 class Scan(Backend):
     name = "scan"
 
     def apply(self, closed: Any, inputs: Sequence[Array], t: Array) -> Arrays:
-        evaluate, varies = jaxpr_as_fun(closed), _varying_outputs(closed.jaxpr, inputs)
+        evaluate = jaxpr_as_fun(closed)
+        varies = reached_outputs(closed, [value.shape[-1] > 1 for value in inputs])
 
         def those(varying: bool, *values: Array) -> Arrays:
             pairs = zip(evaluate(*values), varies, strict=True)
@@ -30,7 +31,7 @@ class Scan(Backend):
     def advance(
         self, loop: Loop, fixed: Sequence[Array], state: Sequence[Array], t: Array, stops: Array
     ) -> tuple[Arrays, Arrays]:
-        play_round, read = map(jaxpr_as_fun, loop)
+        play_round, read = jaxpr_as_fun(loop.round), jaxpr_as_fun(loop.read)
 
         def play(*values: Array) -> tuple[Arrays, Arrays]:
             own, first = values[: len(fixed)], values[len(fixed) :]
@@ -40,6 +41,7 @@ class Scan(Backend):
                 first,
                 t,
                 stops,
+                loop.can_stop,
             )
 
         return _each_run(play, [*fixed, *state], _takes_turns(loop.round))
@@ -57,11 +59,6 @@ def _each_run(function: Callable[..., Any], inputs: Sequence[Array], in_turn: bo
     runs = {n: value.transpose(-1, *range(value.ndim - 1)) for n, value in wide.items()}
     results = lax.map(one_run, runs) if in_turn else jax.vmap(one_run)(runs)
     return jax.tree.map(lambda result: result.transpose(*range(1, result.ndim), 0), results)
-
-
-def _varying_outputs(jaxpr: Any, inputs: Sequence[Array]) -> list[bool]:
-    pairs = zip(jaxpr.invars, inputs, strict=True)
-    return reached_outputs(jaxpr, [variable for variable, value in pairs if value.shape[-1] > 1])
 
 
 def _takes_turns(closed: Any) -> bool:

@@ -41,9 +41,11 @@ def comparison(s):
 
 def integers(s):
     x = s.array(dtype=s.dtype("iu"))
-    shifts = lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic
+    # A product or a left shift that wraps would be refused.
+    product, left = lambda x, y: lax.mul(x & 7, y & 15), lambda x, y: lax.shift_left(x & 7, y & 3)
+    shifts = left, lax.shift_right_logical, lax.shift_right_arithmetic
     operation = s.one_of(
-        jnp.floor_divide, jnp.remainder, lax.div, lax.mul, lax.bitwise_xor, *shifts
+        jnp.floor_divide, jnp.remainder, lax.div, product, lax.bitwise_xor, *shifts
     )
     return operation(x, number(s, x.shape, x.dtype))
 

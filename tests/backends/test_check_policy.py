@@ -11,7 +11,8 @@ from jaxcb._backends.cpu import reductions
 from jaxcb.testing import _backends, check_policy
 from tests import users
 
-pytestmark = pytest.mark.slow
+# The faults and the roundings that are planted here are those of the CPU's rules.
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("on_the_cpu")]
 
 
 class Sums(users.Optimist):

@@ -10,10 +10,12 @@ import pytest
 import jaxcb
 from jaxcb import sweeps
 from jaxcb._backends import choice, fallback
-from jaxcb._backends.cpu.backend import Cpu, Lanes
+from jaxcb._backends.cpu.backend import Cpu, Portable
 from jaxcb._backends.program import Unsupported, flatten
 from tests import users
 from tests.sweeps import support
+
+pytestmark = pytest.mark.usefixtures("on_the_cpu")
 
 ENV = jaxcb.make_environment(support.ENVIRONMENT)
 OPTIONS = {"horizon": 60, "runs": 16, "block_size": 8, "devices": jax.devices("cpu")[:1]}
@@ -29,7 +31,7 @@ class LacksARule(Cpu):
         raise Unsupported(next(op for op in flatten(loop.round).operations if op.name == "sqrt"))
 
 
-class Sound(Lanes):
+class Sound(Portable):
     needs_trial = True
 
 

@@ -46,7 +46,8 @@ def differences(program, ways=WAYS):
 
 
 def differences_in_its_precision(program):
-    with jax.enable_x64(program % 5 == 4):
+    # On a card, `scan` would round otherwise than the rest.
+    with jax.enable_x64(program % 5 == 4), jax.default_device("cpu"):
         return differences(program)
 
 

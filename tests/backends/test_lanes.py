@@ -10,6 +10,8 @@ import jaxcb
 from jaxcb._backends.cpu.kernel import Target, as_one_kernel, opaque_zero
 from jaxcb._backends.cpu.staging import stage
 
+pytestmark = pytest.mark.usefixtures("on_the_cpu")
+
 WIDTH = 8
 
 
@@ -139,3 +141,26 @@ def test_the_best_action_handles_negatives_infinities_ties_and_nan(actions, fuse
     )
     assert found.tolist() == [index[:, 0].argmax(), 0, 2, 3, actions - 1, -1, -1, -1]
     assert plain.tolist() == index.argmax(axis=0).tolist()
+
+
+@pytest.mark.parametrize("actions", [33, 128, 203])
+def test_long_indices_and_flags_are_reduced_alike_whether_stored_or_not(actions):
+    random = np.random.default_rng(actions)
+    # Small whole numbers tie often, and their sums are exact.
+    weights = random.integers(0, 3, (actions, 20)).astype(np.float32)
+    values, own = (random.integers(0, 4, (n, WIDTH)).astype(np.float32) for n in (20, actions))
+    own[random.integers(actions, size=4), range(4)] = 1000
+
+    def reduced(weights, values, own):
+        mixed = jaxcb.mix(weights, values)
+        best = map(
+            jaxcb.best_action, (own * 2 + 1, own.astype(int) % 4, jaxcb.mix(weights, values))
+        )
+        return *best, (own > mixed + 500).any(), (own < jaxcb.mix(weights, -values) + 500).all()
+
+    def total(values):
+        return values.max(0) + weights @ (values - values.max(0))
+
+    exact = [index.argmax(0) for index in (own, own % 4, total(values))]
+    exact += [(own > total(values) + 500).any(0), (own < total(-values) + 500).all(0)]
+    np.testing.assert_array_equal(run_in_lanes(reduced, weights, (values, own), True), exact)

@@ -8,6 +8,9 @@ from jax import lax
 
 import jaxcb
 
+# A card divides and rounds in its own way, so there plain JAX would be no reference.
+pytestmark = pytest.mark.usefixtures("on_the_cpu")
+
 ENV = jaxcb.TabularEnvironment(np.ones((4, 1)), [[0.2], [0.4], [0.6], [0.8]])
 
 

@@ -1,7 +1,7 @@
 """The back ends that keep the runs on the last axis."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from jax import Array
 
@@ -12,7 +12,7 @@ from .kernel import Target, as_one_kernel, opaque_zero
 from .staging import stage
 
 
-class Lanes(Backend):
+class Portable(Backend):
     """In plain XLA operations, which any device and any JAX transformation can take."""
 
     name = "cpu"
@@ -29,8 +29,15 @@ class Lanes(Backend):
         return Target(False, opaque_zero(t))
 
 
-class Cpu(Lanes):
+class Cpu(Portable):
     """As one kernel, if XLA can make one of the round."""
+
+    # The kernel does not use the newer emitters, which spend half of the compile time on the small
+    # fusions around it. Nor can one kernel be split into the default 32 parts.
+    host_options: ClassVar[dict[str, object]] = Portable.host_options | {
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_cpu_parallel_codegen_split_count": 2,
+    }
 
     def advance(
         self, loop: Loop, fixed: Sequence[Array], state: Sequence[Array], t: Array, stops: Array
@@ -68,4 +75,5 @@ def _staged_loop(
         state,
         t,
         stops,
+        loop.can_stop,
     )

@@ -12,7 +12,8 @@ from typing import Any, Protocol
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..program import flatten, needs_guard, scan_parts
+from ..._core.jaxprs import Cond, Scan, While
+from ..program import flatten, needs_guard
 from .indexing import blend, widen
 from .kernel import Target
 from .rules import width_of
@@ -28,9 +29,9 @@ Known = list[Array | None]
 Stage = Callable[[Target, Any, Known], Staged]
 
 
-def _cond(stage: Stage, target: Target, equation: Any, known: Known) -> Staged:
+def _cond(stage: Stage, target: Target, flow: Cond, known: Known) -> Staged:
     """A block skips the true branch when no lane takes it, so rare or costly work goes there."""
-    jaxprs = equation.params["branches"]
+    jaxprs = flow.branches
     branches = [stage(target._replace(is_guarded=True), jaxpr, known[1:]) for jaxpr in jaxprs]
     is_guarded = [any(map(needs_guard, jaxpr.eqns)) for jaxpr in jaxprs]
 
@@ -41,7 +42,7 @@ def _cond(stage: Stage, target: Target, equation: Any, known: Known) -> Staged:
             active = _any_lane(active)[None]
 
         def blanks() -> list[Array]:
-            return [jnp.zeros((*v.aval.shape, width), v.aval.dtype) for v in equation.outvars]
+            return [jnp.zeros((*each.shape, width), each.dtype) for each in jaxprs[0].out_avals]
 
         def take(number: int) -> list[Array]:
             taking = _both(active, index == number) if is_guarded[number] else None
@@ -67,19 +68,18 @@ def _cond(stage: Stage, target: Target, equation: Any, known: Known) -> Staged:
     return run
 
 
-def _while(stage: Stage, target: Target, equation: Any, known: Known) -> Staged:
+def _while(stage: Stage, target: Target, flow: While, known: Known) -> Staged:
     """The loop runs until every lane is done; a lane that is done keeps its values."""
-    params = equation.params
-    tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    tested, fixed = flow.test_constants, flow.test_constants + flow.body_constants
     carried: Known = [None] * (len(known) - fixed)
     inner = target._replace(is_guarded=True)
-    test = stage(inner, params["cond_jaxpr"], known[:tested] + carried)
-    body = stage(inner, params["body_jaxpr"], known[tested:fixed] + carried)
+    test = stage(inner, flow.test, known[:tested] + carried)
+    body = stage(inner, flow.body, known[tested:fixed] + carried)
 
     def run(values: Sequence[Array], active: Array | None = None) -> list[Array]:
         width, varies = width_of(values), _varying(values)
-        differs = _settled(params["body_jaxpr"], varies[tested:fixed], varies[fixed:], [])
-        (is_ragged,) = flatten(params["cond_jaxpr"]).reached(varies[:tested] + differs)
+        differs = _settled(flow.body, varies[tested:fixed], varies[fixed:], [])
+        (is_ragged,) = flatten(flow.test).reached(varies[:tested] + differs)
         widths = [width if is_ragged or each else 1 for each in differs]
 
         def with_test(carry: Sequence[Array], going: Array | None) -> tuple[Array, list[Array]]:
@@ -100,11 +100,10 @@ def _while(stage: Stage, target: Target, equation: Any, known: Known) -> Staged:
     return run
 
 
-def _scan(stage: Stage, target: Target, equation: Any, known: Known) -> Staged:
-    params, jaxpr = equation.params, equation.params["jaxpr"]
-    fixed, scanned = scan_parts(equation)
-    carried = scanned - fixed
-    inner = target._replace(is_guarded=target.is_guarded or not params["length"])
+def _scan(stage: Stage, target: Target, flow: Scan, known: Known) -> Staged:
+    jaxpr, fixed, carried = flow.body, flow.constants, flow.carried
+    scanned = fixed + carried
+    inner = target._replace(is_guarded=target.is_guarded or not flow.length)
     body = stage(inner, jaxpr, known[:fixed] + [None] * (len(known) - fixed))
 
     def run(values: Sequence[Array], active: Array | None = None) -> list[Array]:
@@ -117,7 +116,7 @@ def _scan(stage: Stage, target: Target, equation: Any, known: Known) -> Staged:
             return list(map(widen, results[:carried], widths)), results[carried:]
 
         first, rows = list(map(widen, values[fixed:scanned], widths)), list(values[scanned:])
-        last, stacks = lax.scan(step, first, rows, params["length"], params["reverse"])
+        last, stacks = lax.scan(step, first, rows, flow.length, flow.reverse)
         return [*last, *stacks]
 
     return run

@@ -4,6 +4,7 @@ Both rest on internal XLA attributes. Results never depend on them: where they a
 same numbers come, more slowly.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,9 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.experimental.xla_metadata import set_xla_metadata
 
-from ..program import equations
+from ..._core.jaxprs import equations
 
 # fmt: off
 ELEMENTWISE = frozenset({
@@ -76,7 +76,7 @@ class Target(NamedTuple):
         """
         if not (self.fused or (is_costly and self.is_cpu)) or isinstance(value, np.ndarray):
             return value
-        with set_xla_metadata(inlineable="false"):
+        with _attributes(inlineable="false"):
             return _copy(value)
 
 
@@ -104,8 +104,15 @@ def as_one_kernel(function: Callable[[], Any]) -> Any:
         return jax.jit(lambda: jitted())()
 
 
-def _in_one_kernel() -> Any:
-    return set_xla_metadata(xla_cpu_small_call="true", inlineable="false")
+def _in_one_kernel() -> contextlib.AbstractContextManager[None]:
+    return _attributes(xla_cpu_small_call="true", inlineable="false")
+
+
+def _attributes(**attributes: str) -> contextlib.AbstractContextManager[None]:
+    # Imported here, so that `scan` outlives this experimental module.
+    from jax.experimental.xla_metadata import set_xla_metadata
+
+    return set_xla_metadata(**attributes)
 
 
 def _is_large_and_shared(value: Any) -> bool:

@@ -13,13 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..._blocks.indices import NO_KEY
 from .kernel import Target
 
 LONGEST_CHAIN = 32
 GROUP = 16
+# XLA computes a table within the loop that reduces it if that reads fewer than 16 rows at a time.
+_SMALL_GROUP = 8
 _TILE = 128
 _EXTENSIONS = np.show_config(mode="dicts").get("SIMD Extensions", {}).get("found", [])
-_LANES_OF_A_VECTOR = 16 if {"AVX512F", "X86_V4"}.intersection(_EXTENSIONS) else 8
+LANES_OF_A_VECTOR = 16 if {"AVX512F", "X86_V4"}.intersection(_EXTENSIONS) else 8
 
 
 def reduce(target: Target, name: str, values: Array, axes: Sequence[int]) -> Array:
@@ -47,7 +50,7 @@ def sum_of_products(target: Target, left: Array, right: Array, axes: Sequence[in
 
     table, vector = sorted((as_rows(left), as_rows(right)), key=lambda rows: -rows.shape[1])
     is_shared = table.ndim == 3 and table.shape[-1] == vector.shape[1] == 1
-    if target.fused and is_shared and shape[-1] < _LANES_OF_A_VECTOR and table.shape[1] >= _TILE:
+    if target.fused and is_shared and shape[-1] < LANES_OF_A_VECTOR and table.shape[1] >= _TILE:
         return _by_tiles(target, table[..., 0], vector)
     return _summed_products(target, table, vector, 0 if is_shared else min(axes))
 
@@ -86,6 +89,32 @@ def best_action(target: Target, index: Array) -> Array:
     return target.stored(_first_greatest(target, index)[1])
 
 
+def least_key(target: Target, index: Array, keys: Array) -> Array:
+    """The rule for the building block of that name, in a kernel."""
+    shape = jnp.broadcast_shapes(index.shape, keys.shape)
+    index, keys = (jnp.broadcast_to(each, shape) for each in (index, keys))
+    left: list[tuple[Array, Array]] = []
+    while len(index) > (2 * _SMALL_GROUP if len(index) < shape[0] else LONGEST_CHAIN):
+        # A long table is read once, and a group's rows stay in registers.
+        (members, rest), (of_members, of_rest) = (
+            _in_groups(x, _SMALL_GROUP) for x in (index, keys)
+        )
+        left += zip(rest, of_rest, strict=True)
+        top = _tournament(members, range(_SMALL_GROUP))[0]
+        index, keys = _stored_together(target, top, _least_among(top, members, of_members))
+    rows, of_rows = zip(*zip(_rows(index), _rows(keys), strict=True), *left, strict=True)
+    top = target.stored(_tournament(list(rows), range(len(rows)))[0])
+    key = target.stored(_least_among(top, rows, of_rows))
+    return jnp.where(key == NO_KEY, -1, key)
+
+
+def _least_among(top: Array, rows: Sequence[Array], keys: Sequence[Array]) -> Array:
+    """A NaN becomes the maximum, which then equals nothing."""
+    nothing = lax.full(top.shape, NO_KEY, jnp.int32)
+    pairs = zip(rows, keys, strict=True)
+    return functools.reduce(lax.min, (lax.select(lax.eq(x, top), key, nothing) for x, key in pairs))
+
+
 def argmax(target: Target, values: Array, axis: int) -> Array:
     """`jnp.argmax`, for which NaN is greatest."""
     rows = _to_rows(values, [axis])
@@ -111,54 +140,69 @@ def _rows(table: Array, axis: int = 0) -> list[Array]:
     return [lax.index_in_dim(table, row, axis, keepdims=False) for row in range(table.shape[axis])]
 
 
-def _grouped(table: Array) -> Array:
-    """`[groups, GROUP, ...]`, filled out with copies of the last row, which decide nothing."""
-    if missing := -len(table) % GROUP:
-        table = lax.concatenate([table, lax.broadcast(table[-1], [missing])], 0)
-    return table.reshape(-1, GROUP, *table.shape[1:])
-
-
 def _chain(target: Target, combine: Callable[[Array, Array], Array], table: Array) -> Array:
     """Combine the rows from first to last, a long table in groups of neighbours."""
     if len(table) <= LONGEST_CHAIN:
         return functools.reduce(combine, _rows(table))
-    members, rest = _in_groups(table)
+    members, rest = _in_groups(table, _SMALL_GROUP if combine in _OF_FLAGS else GROUP)
     result = _chain(target, combine, target.stored(functools.reduce(combine, members)))
     return functools.reduce(combine, rest, result)
 
 
-def _in_groups(table: Array) -> tuple[list[Array], list[Array]]:
+def _in_groups(table: Array, size: int = GROUP) -> tuple[list[Array], list[Array]]:
     """Every group's first row, then every group's second, and so on; and the rows left over."""
-    whole = len(table) - len(table) % GROUP
-    members = [lax.slice_in_dim(table, first, whole, GROUP) for first in range(GROUP)]
+    whole = len(table) - len(table) % size
+    members = [lax.slice_in_dim(table, first, whole, size) for first in range(size)]
     return members, _rows(table[whole:])
 
 
-def _first_greatest(target: Target, table: Array) -> tuple[Array, Array]:
-    """The greatest row and its first place, in each lane; NaN and -1 where any row is NaN."""
-    if len(table) <= LONGEST_CHAIN:
-        return _tournament(_rows(table))
-    tops, places = _tournament(_rows(_grouped(table), 1))
-    top, group = _first_greatest(target, target.stored(tops))
-    group = target.stored(group)
-    is_group = lax.broadcasted_iota(jnp.int32, places.shape, 0) == group[None]
-    place = _chain(target, lax.max, target.stored(jnp.where(is_group, places, 0)))
-    return top, jnp.where(group < 0, -1, group * GROUP + place)
+def _first_greatest(
+    target: Target, table: Array, places: Array | None = None
+) -> tuple[Array, Array]:
+    """The greatest row and its first place, in each lane; NaN and -1 where any row is NaN.
+
+    By default a row's place is its number.
+    """
+    if places is None and len(table) <= LONGEST_CHAIN:
+        return _tournament(_rows(table), range(len(table)))
+    if places is not None and len(table) < 2 * _SMALL_GROUP:
+        return _tournament(_rows(table), _rows(places))
+    members, rest = _in_groups(table, _SMALL_GROUP)
+    rest_places: Sequence[Array | int]
+    if places is None:
+        tops, winners = _tournament(members, range(_SMALL_GROUP))
+        winners += lax.broadcasted_iota(jnp.int32, tops.shape, 0) * _SMALL_GROUP
+        rest_places = range(len(table) - len(rest), len(table))
+    else:
+        member_places, rest_places = _in_groups(places, _SMALL_GROUP)
+        tops, winners = _tournament(members, member_places)
+    top, place = _first_greatest(target, *_stored_together(target, tops, winners))
+    return _tournament([top, *rest], [place, *rest_places]) if rest else (top, place)
 
 
-def _tournament(rows: list[Array]) -> tuple[Array, Array]:
-    top, place = rows[0], lax.full(rows[0].shape, 0, jnp.int32)
+def _tournament(rows: list[Array], places: Sequence[Array | int]) -> tuple[Array, Array]:
+    top = rows[0]
+    place, *later = (lax.full(top.shape, n, jnp.int32) if isinstance(n, int) else n for n in places)
     has_nan = lax.ne(top, top)
-    for number, row in enumerate(rows[1:], 1):
+    for row, number in zip(rows[1:], later, strict=True):
         wins = lax.gt(row, top)
         top = lax.select(wins, row, top)
-        place = lax.select(wins, lax.full_like(place, number), place)
+        place = lax.select(wins, number, place)
         has_nan = lax.bitwise_or(has_nan, lax.ne(row, row))
     if jnp.issubdtype(top.dtype, jnp.floating):
         top = lax.select(has_nan, lax.full_like(top, jnp.nan), top)
     return top, lax.select(has_nan, lax.full_like(place, -1), place)
 
 
+def _stored_together(target: Target, values: Array, places: Array) -> tuple[Array, Array]:
+    """Both from one pass. An XLA loop has one output, so they go as the parts of a complex one."""
+    if values.dtype != jnp.float32:
+        return target.stored(values), target.stored(places)
+    pair = target.stored(lax.complex(values, lax.bitcast_convert_type(places, jnp.float32)))
+    return lax.real(pair), lax.bitcast_convert_type(lax.imag(pair), jnp.int32)
+
+
+_OF_FLAGS = (lax.bitwise_and, lax.bitwise_or)
 _REDUCTIONS: dict[str, tuple[Any, Any]] = {
     "reduce_sum": (lax.add, lax.reduce_sum),
     "reduce_prod": (lax.mul, lax.reduce_prod),

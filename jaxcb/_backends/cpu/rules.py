@@ -7,8 +7,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from ..._blocks.threefry import GENERATOR, threefry
 from ..program import Operation, calls_python, has_guarded_loop, needs_guard
 from . import indexing, reductions, sorting
 from .indexing import broadcast, widen
@@ -16,6 +18,7 @@ from .kernel import ELEMENTWISE, Target
 
 # A compiler may merge these with a neighbour, and whether it does depends on the shapes.
 _MERGEABLE = {"mul", "div", "sqrt", "square", "integer_pow", "pow", "exp", "log"}
+_TAKE_SCALARS = {"add", "sub", "mul", "and", "or", "xor", "shift_left", "shift_right_logical"}
 _LARGE_TABLE, _FEW_LANES, _IDLE_ADDITIONS = 4096, 8, 24
 
 
@@ -58,6 +61,10 @@ def _elementwise(target: Target, operation: Operation, values: list[Array]) -> A
         return indexing.blend(target, values[0], values[2], values[1])
     if operation.name == "mul" and target.fused and math.prod(shape[:-1]) >= _LARGE_TABLE:
         values = [_spread_in_rolled_loop(target, value, shape) for value in values]
+    elif (
+        operation.name in _TAKE_SCALARS and math.prod(shape) > 1 and shape in map(np.shape, values)
+    ):
+        values = [_scalar_or_spread(target, value, shape) for value in values]
     else:
         values = [_spread(target, value, shape) for value in values]
     if operation.name == "div" and jnp.issubdtype(values[0].dtype, jnp.inexact):
@@ -74,6 +81,13 @@ def _elementwise(target: Target, operation: Operation, values: list[Array]) -> A
 def _spread(target: Target, value: Array, shape: tuple[int, ...]) -> Array:
     """Broadcast a value that is computed once, and not once per copy."""
     return broadcast(target.stored(value) if value.size < math.prod(shape) else value, shape)
+
+
+def _scalar_or_spread(target: Target, value: Array, shape: tuple[int, ...]) -> Array:
+    """A constant that is left a scalar is one equation less to trace and to lower."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        return value.reshape(())
+    return _spread(target, value, shape)
 
 
 def _spread_in_rolled_loop(target: Target, factor: Array, shape: tuple[int, ...]) -> Array:
@@ -180,6 +194,12 @@ def _best_action(target: Target, shape: tuple[int, ...], params: Any, index: Arr
     return reductions.best_action(target, index) if is_scores else None
 
 
+def _least_key(
+    target: Target, shape: tuple[int, ...], params: Any, index: Array, keys: Array
+) -> Array | None:
+    return reductions.least_key(target, index, keys) if target.fused else None
+
+
 def _indexed_axes(table: Array, window: tuple[int, ...]) -> int:
     """How many leading axes a window picks one place of, if it spans the rest; otherwise 0."""
     sizes = table.shape[:-1]
@@ -222,6 +242,17 @@ def _write_cells(
     return indexing.write_rows(target, indexing.as_place(row), arrays[:count], arrays[count:])
 
 
+def _random_bits(target: Target, shape: tuple[int, ...], params: Any, keys: Array) -> Array | None:
+    """JAX's own bits from one key. Its hash is a loop, with the lanes on the first axis."""
+    is_usual = jax.config.values.get("jax_threefry_partitionable", True) and keys.ndim == 1
+    if not (is_usual and jax.random.key_impl(keys) == GENERATOR and params["bit_width"] == 32):
+        return None
+    words = [target.stored(word) for word in jax.random.key_data(keys).T]
+    counter = lax.broadcasted_iota(jnp.uint32, (math.prod(shape), len(keys)), 0)
+    first, second = threefry([broadcast(word, counter.shape) for word in words], 0, counter)
+    return target.stored(first ^ second).reshape(*shape, len(keys))
+
+
 _RULES: dict[str, Callable[..., Any]] = {
     "argmax": _argmax,
     "argmin": _argmin,
@@ -230,6 +261,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "concatenate": _concatenate,
     "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": _dynamic_update_slice,
+    "least_key": _least_key,
+    "random_bits": _random_bits,
     "reshape": _reshape,
     "slice": _slice,
     "sort": sorting.sort,

@@ -6,10 +6,10 @@ from typing import Any
 
 import jax
 from jax import Array
-from jax.experimental.buffer_callback import buffer_callback
 
-from ..base import Arrays
-from ..cpu.backend import Lanes
+from ..base import Arrays, Backend
+from ..cpu.kernel import Target, opaque_zero
+from ..cpu.staging import stage
 from ..program import Loop
 from .emulator import HostKernel
 from .kernel import write_kernel
@@ -17,8 +17,8 @@ from .launcher import CardKernel
 from .scalars import is_key
 
 
-class Cuda(Lanes):
-    """What is done once stays in XLA, with the CPU's arithmetic."""
+class Cuda(Backend):
+    """A thread plays a run."""
 
     name = "cuda"
     widest = 2**20
@@ -37,13 +37,20 @@ class Cuda(Lanes):
         if most <= self.lanes:
             return most
         even = math.ceil(share / math.ceil(share / most))
-        # XLA compiles once for each width, so there are only eight between two powers of two.
-        step = 1 << (even.bit_length() - 4)
+        # XLA compiles once for each width, so there are only four between two powers of two.
+        step = 1 << (even.bit_length() - 3)
         return math.ceil(even / step) * step
+
+    def apply(self, closed: Any, inputs: Sequence[Array], t: Array) -> Arrays:
+        """What is done once stays in XLA, with the CPU's arithmetic."""
+        return stage(Target(False, opaque_zero(t)), closed, inputs)(inputs)
 
     def advance(
         self, loop: Loop, fixed: Sequence[Array], state: Sequence[Array], t: Array, stops: Array
     ) -> tuple[Arrays, Arrays]:
+        # Imported here, so that `scan` still plays if JAX moves it.
+        from jax.experimental.buffer_callback import buffer_callback
+
         kernel = write_kernel(loop, fixed, state, t, stops)
         compiled, blocks, count = self.kernel_from(kernel.source), kernel.blocks, len(kernel.inputs)
         results: list[Any] = [*state, *kernel.readings]

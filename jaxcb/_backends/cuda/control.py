@@ -1,10 +1,10 @@
 """Branches and loops. Each thread takes its own way, and tables pass through them in place."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..program import scan_parts
+from ..._core.jaxprs import Cond, Scan, While, control_flow
 from .places import Place
 from .step import Rule, Step
 from .values import Table, Value
@@ -31,8 +31,8 @@ def pinning(writer: Writer, values: Sequence[Value] = ()) -> Iterator[None]:
     writer.pinned, writer.live = outer
 
 
-def _cond(step: Step, index: Value, *operands: Value) -> list[Value]:
-    writer, jaxprs = step.writer, step.params["branches"]
+def _cond(step: Step, flow: Cond, index: Value, *operands: Value) -> list[Value]:
+    writer, jaxprs = step.writer, flow.branches
     for operand in operands:
         writer.release(operand)
     chosen, older = writer.at(index), set(writer.tables)
@@ -81,37 +81,35 @@ def _views(writer: Writer, tables: Sequence[Table], like: Sequence[Any]) -> list
     return [writer.view(table, each.shape) for table, each in zip(tables, like, strict=True)]
 
 
-def _while(step: Step, *operands: Value) -> list[Value]:
-    writer, params = step.writer, step.params
-    tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+def _while(step: Step, flow: While, *operands: Value) -> list[Value]:
+    writer = step.writer
+    tested, fixed = flow.test_constants, flow.test_constants + flow.body_constants
     writer.make_cheap(*operands[:fixed])
     tables = _carried(writer, operands[:fixed], operands[fixed:])
     with pinning(writer, operands[:fixed]), writer.loop(";;"):
         carry = _views(writer, tables, step.results)
         with pinning(writer, carry):
-            (goes_on,) = step.call(params["cond_jaxpr"], [*operands[:tested], *carry])
+            (goes_on,) = step.call(flow.test, [*operands[:tested], *carry])
         writer.add(f"if (!{writer.at(goes_on)}) break;")
-        writer.assign(tables, step.call(params["body_jaxpr"], [*operands[tested:fixed], *carry]))
+        writer.assign(tables, step.call(flow.body, [*operands[tested:fixed], *carry]))
     return _views(writer, tables, step.results)
 
 
-def _scan(step: Step, *operands: Value) -> list[Value]:
-    writer, params, length = step.writer, step.params, step.params["length"]
-    fixed, scanned = scan_parts(step.operation.equation)
-    carried = scanned - fixed
+def _scan(step: Step, flow: Scan, *operands: Value) -> list[Value]:
+    writer, length, fixed, carried = step.writer, flow.length, flow.constants, flow.carried
     constants, sequences = operands[:fixed], operands[fixed + carried :]
     writer.make_cheap(*constants, *(each for each in sequences if each.size > length))
     tables = _carried(writer, [*constants, *sequences], operands[fixed : fixed + carried])
     stacks = [writer.new_table(each.dtype, each.size) for each in step.results[carried:]]
 
     def turn(count: Place) -> None:
-        row = count.mirrored(length) if params["reverse"] else count
+        row = count.mirrored(length) if flow.reverse else count
         rows = [
             rearranged(writer, each, each.shape[1:], lambda within: [row, *within])
             for each in sequences
         ]
         carry = _views(writer, tables, step.results[:carried])
-        results = step.call(params["jaxpr"], [*constants, *carry, *rows])
+        results = step.call(flow.body, [*constants, *carry, *rows])
         for stack, result in zip(stacks, results[carried:], strict=True):
             _put_row(writer, stack, row, result)
         writer.assign(tables, results[:carried])
@@ -128,4 +126,8 @@ def _put_row(writer: Writer, table: Table, row: Place, value: Value) -> None:
     writer.sweep(value.shape, copy)
 
 
-RULES: dict[str, Rule] = {"cond": _cond, "scan": _scan, "while": _while}
+def _with_flow(rule: Callable[..., list[Value]]) -> Rule:
+    return lambda step, *operands: rule(step, control_flow(step.operation.equation), *operands)
+
+
+RULES = {"cond": _with_flow(_cond), "scan": _with_flow(_scan), "while": _with_flow(_while)}

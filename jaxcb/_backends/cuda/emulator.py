@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .cache import cached
+from ..._core.cache import cached, processor
 from .kernel import text_of
 from .placement import THREADS
 
@@ -50,5 +50,7 @@ def _load(compiler: tuple[str, ...], source: str) -> Any:
                 raise RuntimeError(f"{compiler[0]} failed: {done.stderr}")
             return path.read_bytes()
 
-        path.write_bytes(cached(repr((platform.platform(), compiler, _FLAGS, source)), build))
+        path.write_bytes(
+            cached(repr((platform.platform(), processor(), compiler, _FLAGS, source)), build)
+        )
         return ctypes.CDLL(str(path)).launch

@@ -145,6 +145,8 @@ def _write_loops(
 
     with writer.loop("int stop = 0; stop < stops; stop++"):
         with writer.loop("const int end = schedule[3 + stop]; t < end; t++"):
+            if loop.can_stop:
+                writer.add(f"if ({tables[-1].name}[0] >= 0) break;")
             now = Value.uniform((), INT, "t")
             writer.assign(tables, translator.call(loop.round, [*known, *held(), now]))
         last = held()

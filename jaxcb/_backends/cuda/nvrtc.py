@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .cache import cached
+from ..._core.cache import cached
 
 # With these, + - * / and roots round as they do on a CPU under XLA, which flushes subnormals.
 _OPTIONS: dict[str, Any] = {

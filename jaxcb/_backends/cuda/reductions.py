@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ..._blocks.indices import NO_KEY
 from ..cpu.reductions import GROUP, LONGEST_CHAIN
 from .places import Place, ravel, unravel
 from .scalars import BOOL, INT, c_type, extremes, kind, literal
@@ -119,6 +120,26 @@ def _arg_extreme(step: Step, value: Value) -> Value:
     return _by_rows(step, value, (0,) if is_action else step.params["axes"], reduce)
 
 
+def _least_key(step: Step, value: Value, keys: Value) -> Value:
+    step.require(kind(value.dtype) in "biuf")
+    writer, dtype = step.writer, value.dtype
+
+    def reduce(count: int, element: Callable[[Place], str]) -> str:
+        top = writer.variable(dtype, literal(_MAX.identity(dtype), dtype))
+        best = writer.variable(INT, str(NO_KEY))
+
+        def compare(place: Place) -> None:
+            rival, key = element(place), writer.at(keys, place)
+            wins = writer.let(BOOL, f"{rival} > {top} || ({rival} == {top} && {key} < {best})")
+            writer.add(f"{best} = {wins} ? {key} : {best};")
+            writer.add(f"{top} = {_MAX.function}({top}, {rival});")
+
+        writer.repeat(count, compare)
+        return f"{top} == {top} ? {best} : -1"
+
+    return _by_rows(step, value, (0,), reduce)
+
+
 def _in_heats(
     writer: Writer, dtype: Any, heats: int, element: Callable[[Place], str], top: str, best: str
 ) -> None:
@@ -166,4 +187,5 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(_REDUCTIONS, _reduce),
     **dict.fromkeys(_RUNNING, _running),
     **dict.fromkeys(("argmax", "argmin", "best_action"), _arg_extreme),
+    "least_key": _least_key,
 }

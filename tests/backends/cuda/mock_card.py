@@ -23,7 +23,7 @@ import jaxcb
 from jaxcb._backends.cuda import backend, launcher
 from jaxcb._backends.cuda.emulator import HostKernel
 from jaxcb._backends.scan import Scan
-from jaxcb._engine import execute, make_plan
+from jaxcb._engine import RunSpec, execute, make_plan
 
 CARDS, CONTEXT, STREAM = 2, 0x1000, 0x2000
 INVALID_IMAGE, INVALID_CONTEXT, NOT_FOUND, OUT_OF_RESOURCES = 200, 201, 500, 701
@@ -170,13 +170,16 @@ def main(folder):
 
     launcher.compile_for, backend.CardKernel = noted, OnMockCards
     env = jaxcb.make_environment("paper-worst-case", actions=6)
-    options = {"horizon": 200, "runs": 200, "block_size": 100, "devices": devices}
+    options = {"runs": 200, "block_size": 100, "devices": devices}
 
     def on_cards(policy):
-        plan = make_plan(policy, env, backend="cuda-emulated", **options)
+        plan = make_plan(policy, env, RunSpec(200), backend="cuda-emulated", **options)
         return execute(dataclasses.replace(plan, backends=(backend.Cuda(devices), Scan(devices))))
 
-    result, expected = on_cards("ucb"), jaxcb.simulate("ucb", env, backend="cpu", **options)
+    result, expected = (
+        on_cards("ucb"),
+        jaxcb.simulate("ucb", env, horizon=200, backend="cpu", **options),
+    )
     report = {"backend": result.backend, "is_same": bool((result.curve == expected.curve).all())}
     driver.launch_error = OUT_OF_RESOURCES
     with warnings.catch_warnings(record=True) as warned:

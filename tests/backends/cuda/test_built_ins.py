@@ -8,16 +8,20 @@ import numpy as np
 import pytest
 
 import jaxcb
-from experiments.machine_code import environment_for, kernel_writer, listing
+from experiments.benchmarks.environments import environment_for
+from experiments.machine_code import kernel_writer, listing
 from jaxcb._backends.cuda.nvrtc import compile_for
 from jaxcb._backends.cuda.placement import Memory
-from jaxcb._engine import execute, make_plan
+from jaxcb._engine import RunSpec, execute, make_plan
 from jaxcb._engine.waves import Player
 from jaxcb.environments._naming import MAKERS
 from jaxcb.policies._naming import as_policy, built_in_policies
 from tests import reference, users
 
-pytestmark = pytest.mark.filterwarnings("ignore::jaxcb.GuaranteeWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::jaxcb.GuaranteeWarning"),
+    pytest.mark.usefixtures("on_the_cpu"),
+]
 slow = pytest.mark.slow
 
 # Their rounds use only + - * / and roots. The rest use each platform's own exp and log.
@@ -44,14 +48,19 @@ class Interrupting:
             raise Interrupted
 
 
-def resumed(policy, env, monkeypatch, **options):
+def resumed(policy, env, monkeypatch, horizon, shuffle_actions, batch_size, **options):
     def in_short_calls(player, *_):
         player._pace.rounds = 50
 
     monkeypatch.setattr(Player, "_resize_calls", in_short_calls)
     monkeypatch.setattr("jaxcb._engine.waves._FIRST_CALL_BYTES", 1)
     plan = make_plan(
-        policy, env, backend="cuda-emulated", devices=jax.devices("cpu")[:1], **options
+        policy,
+        env,
+        RunSpec(horizon, shuffle_actions=shuffle_actions, batch_size=batch_size),
+        backend="cuda-emulated",
+        devices=jax.devices("cpu")[:1],
+        **options,
     )
     with pytest.raises(Interrupted):
         execute(plan, checkpoints=(checkpoints := Interrupting()))
@@ -63,6 +72,9 @@ def stack_of(name):
     """Two of the policy, which differ if it has one of the usual numbers to set."""
     policy = as_policy(name)
     fields = {f.name for f in dataclasses.fields(policy) if "float" in str(f.type)}
+    if "tsallis" in name:
+        # At a small c it is chaotic, so that any rounding changes every run.
+        return policy.replace(c=np.array([0.7, 1.0]))
     for field in ("delta", "eta", "budget", "c", "level", "prior", "scale"):
         if field in fields and (field != "scale" or not hasattr(policy, "posterior")):
             return policy.replace(**{field: np.array([0.02, 0.3])})
@@ -75,7 +87,8 @@ def share_alike(found, expected):
     is_same &= np.isclose(found.curve, expected.curve, rtol=1e-5).all(-1)
     if found.trajectories is not None:
         for name in ("actions", "contexts"):
-            played = getattr(found.trajectories, name) == getattr(expected.trajectories, name)
+            both = (getattr(result.trajectories, name) for result in (found, expected))
+            played = np.isclose(*both, rtol=0, atol=1e-4)
             is_same &= played.reshape(*is_same.shape, -1).all(-1)
     return is_same.mean()
 
@@ -132,7 +145,7 @@ def test_every_round_matches_numpy_in_float64():
     env = jaxcb.make_environment("random-non-benign", actions=40, contexts=3)
     with jax.enable_x64(True):
         options = {"horizon": 400, "runs": 70, "trajectories": True, "backend": "cuda-emulated"}
-        result = jaxcb.simulate("c-ucb", env, **options)
+        result = jaxcb.simulate("c-ucb", env, ties="first", **options)
     for run in (0, 69):
         actions = reference.play(reference.CUCB(env.marginals, 400), env, run=run)[0]
         np.testing.assert_array_equal(result.trajectories.actions[run], actions)

@@ -72,7 +72,7 @@ def test_draws_in_float64():
 
 
 @pytest.mark.slow
-def test_the_poisson_sampler_is_jaxs():
+def test_the_poisson_sampler_is_jaxs(on_the_cpu):
     """Only newer versions of JAX need it."""
     rates = np.float32([0, -1, np.nan, *np.geomspace(0.01, 300, RUNS - 3)])
     found = jax.jit(draw_poisson, static_argnums=0)(np.int32, keys(), rates)

@@ -78,7 +78,17 @@ def test_the_emulator_notices_threads_that_share_a_cell():
 def test_blocks_fill_the_cards_and_waste_little(runs, count):
     width = cards(count).width(runs, 2000)
     assert 2**16 < width <= 2**20
-    assert -(-runs // (width * count)) * width * count <= 1.13 * runs
+    assert -(-runs // (width * count)) * width * count <= 1.25 * runs
+
+
+def test_few_widths_serve_every_number_of_runs():
+    widths = {cards(1).width(int(runs), 2000) for runs in np.geomspace(1, 10**7, 2000)}
+    assert sorted(widths)[:5] == [8192, 16384, 32768, 65536, 81920]
+    assert len(widths) == 20
+
+
+def test_one_long_trajectory_is_not_padded():
+    assert cards(1).width(1, 10**8) == 1
 
 
 @pytest.mark.parametrize("bytes_per_run", [30_000, 5_000_000, 10**11])

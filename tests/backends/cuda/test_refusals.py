@@ -58,6 +58,7 @@ def test_anything_goes_in_the_part_that_never_changes():
 
 
 def test_a_user_is_told_the_operation_and_the_line():
-    env = jaxcb.make_environment("paper-worst-case")
+    env = jaxcb.make_environment("random-non-benign", actions=3, contexts=17)
+    # A 16 x 16 matrix is the largest that has rules.
     with pytest.raises(ValueError, match=r"no rule for lu, at .*users\.py:\d+"):
         jaxcb.simulate(users.Awkward(), env, horizon=5, backend="cuda-emulated")
