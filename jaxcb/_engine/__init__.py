@@ -2,15 +2,17 @@
 
 from .._backends.base import Backend
 from .._backends.choice import candidates
+from .._core.run_spec import RunOptions, RunSpec
 from .cost import operations_per_round
+from .freshness import Program, program_of
 from .plan import Plan, make_plan
 from .problem import checked_problem
 from .result import Estimate, Result, estimate, paired_difference, standard_deviation
 from .rollout import rollout
 from .samples import Sample, samples
-from .simulate import execute, simulate
-from .streams import seed_words
-from .traced import Program, TracedRun, program_of, trace_run
+from .simulate import compiled, execute, simulate
+from .streams import Seed, seed_words
+from .traced import TracedRun, trace_run
 
 __all__ = [
     "Backend",
@@ -18,10 +20,14 @@ __all__ = [
     "Plan",
     "Program",
     "Result",
+    "RunOptions",
+    "RunSpec",
     "Sample",
+    "Seed",
     "TracedRun",
     "candidates",
     "checked_problem",
+    "compiled",
     "estimate",
     "execute",
     "make_plan",

@@ -4,6 +4,7 @@ Arrays come in flat lists, with the lanes on the last axis. A wave's have the sl
 """
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,20 +14,21 @@ from jax import Array
 
 from .._backends.base import Arrays, Backend
 from .._backends.cpu.indexing import widen
+from .._core.executables import Jitted
+from .._core.jobs import Jobs
+from .._core.pytree import is_key
 from .run import NO_FAULT, Problem
 from .traced import TracedRun, trace_draws
 
 
-def draw(
-    backend: Backend, shuffled: int | None, seed: Array, instance: Array, run: Array
-) -> Arrays:
+def draw(backend: Backend, ordered: int | None, seed: Array, instance: Array, run: Array) -> Arrays:
     # Nothing here is rounded, so the round need not be unknown to the compiler.
-    return backend.apply(trace_draws(shuffled)[0], [seed, instance, run], jax.numpy.int32(0))
+    return backend.apply(trace_draws(ordered)[0], [seed, instance, run], jax.numpy.int32(0))
 
 
 def start(backend: Backend, traced: TracedRun, given: Arrays, t: Array) -> tuple[Arrays, Arrays]:
     """The setup and the first state, from the leaves of a problem and of its draws."""
-    results, width = backend.apply(traced.start, given, t), given[-1].shape[-1]
+    results, width = backend.apply(traced.start, given, t), max(x.shape[-1] for x in given)
     count = len(jax.tree.leaves(traced.shapes.setup))
     return results[:count], [widen(leaf, width) for leaf in results[count:]]
 
@@ -37,6 +39,16 @@ def report(backend: Backend, traced: TracedRun, setup: Arrays, state: Arrays, t:
     return (fault != NO_FAULT).any(), [widen(leaf, state[0].shape[-1]) for leaf in leaves]
 
 
+def of_lane(leaves: Arrays, slot: int, lane: int) -> list[Any]:
+    """One run's leaves, from a wave's."""
+    return [
+        (leaf if is_key(leaf) or leaf.size > 2**20 else np.asarray(leaf))[
+            slot, ..., min(lane, leaf.shape[-1] - 1)
+        ]
+        for leaf in leaves
+    ]
+
+
 class Advanced(NamedTuple):
     state: Arrays
     readings: Arrays
@@ -44,37 +56,70 @@ class Advanced(NamedTuple):
     report: Arrays
 
 
-def start_wave(
-    backend: Backend, traced: TracedRun, problem: Problem, shuffled: int | None
-) -> tuple[Arrays, Arrays]:
-    draws = _compiled_draw(backend, shuffled)(problem.seed, problem.instance, problem.run)
-    t = np.zeros(len(problem.run), np.int32)
-    return _compiled_start(backend)(traced, [*jax.tree.leaves(problem), *draws], t)
+class Wave:
+    """The compiled steps of a wave. They are separate programs so as to compile side by side."""
+
+    def __init__(self, backend: Backend, traced: TracedRun, ordered: int | None) -> None:
+        self._traced, self._draw = traced, _compiled_draw(backend, ordered)
+        self._start, self._play, self._report = _compiled_steps(backend)
+
+    def compile(self, problem: Problem, t: np.ndarray, stops: np.ndarray) -> None:
+        """Get ready for `start`, and for `advance` with arrays of these shapes."""
+        numbers = problem.seed, problem.instance, problem.run
+        given = [*jax.tree.leaves(problem), *self._draw.eval_shape(*numbers)]
+        played = self._traced, *self._start.eval_shape(self._traced, given, t), t
+        steps = (
+            functools.partial(self._draw.executable, *numbers),
+            functools.partial(self._start.executable, self._traced, given, t),
+            functools.partial(self._report.executable, *played),
+        )
+        with Jobs(1, lingers=False) as jobs:
+            # Lowering holds Python's lock, so the others wait until XLA has the longest.
+            others = functools.cache(lambda: jobs.in_order(operator.call, steps))
+            self._play.executable(*played, stops, before_compiling=others)
+            list(others())
+
+    def start(self, problem: Problem) -> tuple[Arrays, Arrays]:
+        """The setup and the first state."""
+        draws = self._draw(problem.seed, problem.instance, problem.run)
+        t = np.zeros(len(problem.run), np.int32)
+        return self._start(self._traced, [*jax.tree.leaves(problem), *draws], t)
+
+    def advance(self, setup: Arrays, state: Arrays, t: np.ndarray, stops: np.ndarray) -> Advanced:
+        """Play each slot from its `t` to each of its `stops`."""
+        state, readings = self._play(self._traced, setup, state, t, stops)
+        return Advanced(state, readings, *self._report(self._traced, setup, state, t))
 
 
 @functools.cache
-def _compiled_draw(backend: Backend, shuffled: int | None) -> Callable[..., Arrays]:
+def _compiled_draw(backend: Backend, ordered: int | None) -> Jitted:
     """Compiled apart from the policy, so that all policies share it."""
-    return backend.compiled(jax.vmap(functools.partial(draw, backend, shuffled)))
+    draws = jax.vmap(functools.partial(draw, backend, ordered))
+    return backend.compiled(draws, known_by=lambda *_: _known_by(backend, f"draw {ordered}"))
 
 
 @functools.cache
-def _compiled_start(backend: Backend) -> Callable[..., Any]:
+def _compiled_steps(backend: Backend) -> tuple[Jitted, Jitted, Jitted]:
+    def play(backend: Backend, traced: TracedRun, *slot: Any) -> tuple[Arrays, Arrays]:
+        return backend.advance(traced.loop, *slot)
+
+    def compiled(step: Callable[..., Any], mapped: Callable[..., Any]) -> Jitted:
+        def known_by(traced: TracedRun, *_: object) -> str | None:
+            # A user's primitive may be lowered differently while its trace stays the same.
+            name = f"{step.__name__} {traced.identity.digest}"
+            return _known_by(backend, name) if traced.is_built_in else None
+
+        over_slots = _over_slots(mapped, functools.partial(step, backend))
+        over_slots.__name__ = step.__name__
+        return backend.compiled(over_slots, known_by=known_by)
+
     # For what runs once, vmap compiles in half the time of a loop over the slots.
-    return backend.compiled(_over_slots(jax.vmap, functools.partial(start, backend)))
+    return compiled(start, jax.vmap), compiled(play, _in_turn), compiled(report, jax.vmap)
 
 
-@functools.cache
-def advance_wave(backend: Backend) -> Callable[[TracedRun, Arrays, Arrays, Any, Any], Advanced]:
-    """`(traced, setup, state, t, stops)`: play each slot from its `t` to each of its `stops`."""
-
-    def advance(traced: TracedRun, setup: Arrays, state: Arrays, t: Array, stops: Array) -> Any:
-        play = _over_slots(_in_turn, functools.partial(backend.advance, traced.loop))
-        state, readings = play(setup, state, t, stops)
-        reports = _over_slots(jax.vmap, functools.partial(report, backend))
-        return Advanced(state, readings, *reports(traced, setup, state, t))
-
-    return backend.compiled(advance)
+def _known_by(backend: Backend, program: str) -> str | None:
+    is_ours = type(backend).__module__.startswith("jaxcb.")
+    return f"{type(backend).__name__} {program}" if is_ours else None
 
 
 def _in_turn(function: Callable[..., Any]) -> Callable[..., Any]:

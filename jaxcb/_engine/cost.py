@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import jax
-from jax.extend.core import jaxprs_in_params
 
 from .._backends.program import flatten
+from .._core.jaxprs import inner_jaxprs
 from .traced import TracedRun
 
 _MOVES = {"broadcast_in_dim", "convert_element_type", "iota", "reshape", "slice", "squeeze"}
@@ -21,7 +21,7 @@ def operations_per_round(traced: TracedRun) -> int:
 
 
 def _elements(equation: Any) -> int:
-    if inner := list(jaxprs_in_params(equation.params)):
+    if inner := inner_jaxprs(equation):
         once = sum(_elements(each) for jaxpr in inner for each in jaxpr.eqns)
         return equation.params.get("length", 1) * once
     if (name := equation.primitive.name) in _MOVES:

@@ -10,50 +10,65 @@ import numpy as np
 
 from .._core import checks
 from .._core.batches import instance_means, per_instance
-from .._core.contracts import Environment, Policy, Task, means_move, task_for
-from .._core.errors import GuaranteeWarning, InputError, as_input_error, warn_caller
+from .._core.contracts import (
+    Environment,
+    Policy,
+    Task,
+    fields_by_action,
+    means_move,
+    reads_nodes,
+    task_for,
+)
+from .._core.errors import InputError, as_input_error
 from .._core.pytree import (
     PyTree,
     canonical,
     float_type,
     is_traced,
     lists_as_arrays,
+    map_nested,
     unchecked_replace,
 )
-from .._core.stacks import Members, without_labels
+from .._core.run_spec import RunSpec
+from .._core.stacks import Members, without_labels, without_structure
 from ..policies._naming import class_name
+from .freshness import is_ours
+from .guards.contexts import require_known_form
+from .guards.order import require_fields_that_follow
 from .run import Problem
-from .streams import seed_words
+from .streams import Ordering, seed_words
+
+_FIRST = np.uint32(0)
 
 
 def checked_problem(
     policy: Policy,
     env: Environment,
-    *,
-    horizon: Any,
-    seed: Any,
-    instance: Any,
-    run: Any,
-    told_marginals: Any,
-    batch_size: Any,
-    optimum: Any = None,
+    spec: RunSpec,
+    seed: Any = 0,
+    instance: Any = _FIRST,
+    run: Any = _FIRST,
 ) -> Problem:
     """The problem, with every leaf in JAX's precision. Stacks keep their leading axes."""
+    is_users = not is_ours(jax.tree.structure(policy))
     env, policy = _checked_again(env), _checked_again(policy)
-    task = task_for(env, horizon, told_marginals, asker=class_name(type(policy)))
+    if isinstance(env, Environment):
+        env = lists_as_arrays(env if is_users or reads_nodes(policy) else without_structure(env))
+    task = task_for(env, spec.horizon, spec.told_marginals, asker=class_name(type(policy)))
     if not is_traced(policy, task):
         with as_input_error():
             policy.validate(jax.device_get(task))
-    if not is_traced(batch_size):
-        size = checks.whole_number("batch_size", batch_size, most=checks.MAX_HORIZON)
-        batch_size = None if size == 1 else np.int32(size)
+    if not is_traced(batch_size := spec.batch_size):
+        batch_size = None if batch_size == 1 else np.int32(batch_size)
+    ordering = Ordering.UNUSED if spec.ties == "first" else Ordering.BREAKS_TIES
     _require_traceable(policy)
     _require_traceable(without_labels(env))
-    gaps, top = _gaps(env, task, optimum)
+    gaps, top = _gaps(env, task, spec.optimum)
     policy = canonical(lists_as_arrays(policy))
-    return Problem(
+    _require_entry_for_each_action(policy, task)
+    problem = Problem(
         policy=policy,
-        env=canonical(without_labels(env)),
+        env=canonical(without_structure(without_labels(env))),
         task=unchecked_replace(task, precomputed=_precomputed(policy, task)),
         gaps=gaps,
         seed=seed_words(seed),
@@ -61,7 +76,14 @@ def checked_problem(
         run=run,
         batch_size=batch_size,
         optimum=top,
+        ordering=Ordering.SHUFFLES if spec.shuffle_actions else ordering,
     )
+    if is_users:
+        env, task = Members.of_batch((problem.env, problem.task), gaps.shape[:-1]).member(0)
+        require_known_form(Members.of_policy(policy).member(0), task)
+        if spec.shuffle_actions:
+            require_fields_that_follow(policy, env, task)
+    return problem
 
 
 def _checked_again(tree: Any) -> Any:
@@ -93,11 +115,22 @@ def _require_traceable(tree: Policy | Environment) -> None:
             )
 
 
+def _require_entry_for_each_action(policy: Policy, task: Task) -> None:
+    map_nested(policy, Policy, lambda held: _require_entry_for_each_action(held, task))
+    for name in fields_by_action(policy):
+        for leaf in jax.tree.leaves(getattr(Members.of_policy(policy).member(0), name)):
+            if np.shape(leaf)[:1] != (task.actions,):
+                raise InputError(
+                    f"{type(policy).__name__}.{name} is declared by_action, so it needs an entry "
+                    f"for each of the {task.actions} actions, got shape {np.shape(leaf)}"
+                )
+
+
 def _precomputed(policy: Policy, task: Task) -> Any:
     """Each instance alone, so that what it gets does not depend on its batch."""
     if type(policy).precompute_by_action is Policy.precompute_by_action:
         return None
-    shape = task.marginals.shape[:-2]
+    shape = task.instance_shape
     if is_traced(task):
         found = per_instance(policy.precompute_by_action, task, shape)
     else:
@@ -118,15 +151,13 @@ def _precomputed(policy: Policy, task: Task) -> Any:
 
 def _gaps(env: Environment, task: Task, optimum: Any) -> tuple[Any, Any]:
     """Each action's gap, subtracted before rounding to float32 where it can be, and the optimum."""
-    shape = task.marginals.shape[:-1]
+    shape = (*task.instance_shape, task.actions)
     means = instance_means(env, shape[:-1])
     if means.shape != shape:
         hint = ": in a batch, marginals must have the instances' axes too" * (means.ndim > 1)
         raise InputError(f"action_means() must have shape {shape}, got {means.shape}{hint}")
     if not is_traced(means, task.reward_range):
-        _warn_if_out_of_range(
-            env, means, *(np.asarray(end)[..., None] for end in task.reward_range)
-        )
+        _require_in_range(env, means, *(np.asarray(end)[..., None] for end in task.reward_range))
     numeric: Any = jnp if is_traced(means, optimum) else np
     top = means.max(-1)
     if optimum is not None:
@@ -154,11 +185,10 @@ def _checked_optimum(given: Any, means: Any, may_be_passed: bool) -> Any:
     return np.where(optimum <= best + rounding, best, optimum)
 
 
-def _warn_if_out_of_range(env: Environment, means: np.ndarray, low: Any, high: Any) -> None:
+def _require_in_range(env: Environment, means: np.ndarray, low: Any, high: Any) -> None:
     rounding = 1e-4 * np.abs(means).max()
     if (is_outside := (means < low - rounding) | (means > high + rounding)).any():
-        warn_caller(
+        raise InputError(
             f"{type(env).__name__} has an action with mean {means[is_outside][0]:g}, outside its "
-            "reward_range, by which policies scale their bonuses: set reward_range = (low, high)",
-            GuaranteeWarning,
+            "reward_range, by which policies scale their bonuses: set reward_range = (low, high)"
         )

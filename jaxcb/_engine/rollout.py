@@ -1,7 +1,7 @@
 """One run, as a pure function that works inside `jit`, `vmap` and `scan`."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +9,34 @@ import numpy as np
 from jax import Array
 
 from .._backends.base import Backend
-from .._backends.choice import for_one_run
+from .._backends.choice import for_one_run, on_named_device
 from .._backends.fallback import first_that_plays
 from .._core import checks
 from .._core.contracts import Environment, Policy
 from .._core.errors import InputError
+from .._core.executables import Jitted
 from .._core.memory import require_memory
 from .._core.no_gradient import without_gradient
 from .._core.pytree import is_traced
+from .._core.run_spec import RunOptions, RunSpec
 from .._core.stacks import Members
 from ..policies._naming import as_policy, short_name
 from . import block
+from .guards.inspection import Inspector, fault_error
 from .problem import checked_problem
-from .run import NO_FAULT, Problem, State, Trajectory, fault_error
-from .streams import Draws
+from .run import (
+    NO_FAULT,
+    NOT_STOPPED,
+    CovariateTrajectory,
+    Problem,
+    Setup,
+    State,
+    Trajectory,
+    blank_like,
+    charge,
+    set_up,
+)
+from .streams import Ordering, first_draws
 from .traced import TracedRun, trace_run
 
 _GAP_TOLERANCE = 1e-4
@@ -52,8 +66,24 @@ class Rollout(NamedTuple):
     action_counts: Array
     recommended: Array
     diagnostics: dict[str, Array]
-    trajectory: Trajectory | None
+    trajectory: Trajectory | CovariateTrajectory | None
     state: Any
+
+    @property
+    def stopped(self) -> Array:
+        """Whether the policy has ended the run. `regret` then charges its recommendation."""
+        stopped_at = self.state.run.stopped_at
+        return (
+            jnp.zeros_like(self.rounds, bool) if stopped_at is None else stopped_at != NOT_STOPPED
+        )
+
+    @property
+    def stopping_time(self) -> Array:
+        """The rounds after which it stopped, or else `rounds`."""
+        stopped_at = self.state.run.stopped_at
+        return (
+            self.rounds if stopped_at is None else jnp.where(self.stopped, stopped_at, self.rounds)
+        )
 
 
 class _Paused(NamedTuple):
@@ -62,7 +92,8 @@ class _Paused(NamedTuple):
     run: State
     gaps: Array
     horizon: Array
-    draws: Draws
+    words: tuple[Array, Array]
+    ordering: Ordering
 
     @property
     def policy(self) -> Any:
@@ -83,11 +114,9 @@ def rollout(
     instance: Any = 0,
     rounds: Any = None,
     resume: Rollout | None = None,
-    shuffle_actions: bool = False,
-    told_marginals: Any = None,
-    batch_size: Any = 1,
     trajectory: bool = False,
-    optimum: Any = None,
+    backend: str = "auto",
+    **options: Unpack[RunOptions],
 ) -> Rollout:
     """Play one run. It is the run that `simulate` plays for the same seed, instance and run.
 
@@ -100,25 +129,23 @@ def rollout(
         instance: The instance's number.
         rounds: How many rounds to play now, from 0. By default all that are left.
         resume: An earlier result, made with the same other arguments, to go on from.
-        shuffle_actions: Show the policy the actions in this run's own random order.
-        told_marginals: `[A, Z]`, what the learner is told in place of the truth.
-        batch_size: Feedback takes effect after every this many rounds.
         trajectory: Keep each round's action, context and reward. The number of rounds must then
             not be traced.
-        optimum: The mean reward that regret is taken against. By default the best action's.
+        backend: What plays the run, as in `simulate`, except that `"auto"` leaves the CUDA kernel
+            out, since one run gains nothing from it. `"cuda"` and `"cuda-emulated"` are refused
+            under `jit` or `vmap`.
+        options: `ties`, `shuffle_actions`, `told_marginals`, `batch_size` and `optimum`, as in
+            `simulate`.
+
+    Example:
+        ```python
+        env = jaxcb.make_environment("paper-worst-case", actions=4)
+        print(jaxcb.rollout("ucb", env, horizon=500, seed=0).regret)
+        ```
     """
     policy = as_policy(policy)
-    problem = checked_problem(
-        policy,
-        env,
-        horizon=horizon,
-        seed=seed,
-        instance=_number("instance", instance),
-        run=_number("run", run),
-        told_marginals=told_marginals,
-        batch_size=batch_size,
-        optimum=optimum,
-    )
+    numbers = _number("instance", instance), _number("run", run)
+    problem = checked_problem(policy, env, RunSpec(horizon, **options), seed, *numbers)
     if problem.gaps.ndim > 1 or Members.of_policy(problem.policy).shape:
         raise InputError("rollout takes one policy and one instance: use simulate, or jax.vmap")
     if not isinstance(resume, Rollout | None):
@@ -127,30 +154,44 @@ def rollout(
     rounds = _rounds_to_play(rounds, done, horizon)
     if trajectory and is_traced(rounds):
         raise InputError("a trajectory needs a fixed length: give rounds as a plain number")
-    shuffles = checks.flag("shuffle_actions", shuffle_actions)
-    traced = trace_run(problem, shuffles, checks.flag("trajectory", trajectory))
+    traced = trace_run(problem, checks.flag("trajectory", trajectory))
     if trajectory:
         each = sum(leaf.size for leaf in jax.tree.leaves(traced.shapes.readings))
         require_memory(10 * each * rounds, f"a trajectory of {rounds:,} rounds", "take it in parts")
     is_eager = not is_traced(problem, resume, rounds)
-    play = functools.partial(
-        _play,
-        traced,
-        problem if is_eager else without_gradient(problem, _NO_GRADIENT),
-        None if resume is None else resume.state,
-        done,
-        np.arange(1, rounds + 1, dtype=np.int32) if trajectory else _as_stops(rounds),
-        shuffles,
-    )
-    _, (result, fault, is_same) = first_that_plays(for_one_run(not is_eager), play)
+    backends = for_one_run(backend, not is_eager)
+    given = problem if is_eager else without_gradient(problem, _NO_GRADIENT)
+    play = functools.partial(_play, traced, given, None if resume is None else resume.state, done)
+    ahead = np.arange(1, rounds + 1, dtype=np.int32) if trajectory else _as_stops(rounds)
+    with on_named_device(backend):
+        chosen, (result, fault, is_same) = first_that_plays(
+            backends, functools.partial(play, ahead)
+        )
     if not is_traced(is_same) and not is_same:
         raise InputError(
             "resume must come from the same run: give the env, horizon, seed, instance and run "
             "that made it"
         )
-    if not is_traced(fault) and fault != NO_FAULT:
-        raise fault_error(short_name(policy), int(fault), int(horizon), int(run))
+    if is_traced(fault):
+        return result
+
+    def after(total: int) -> tuple[Setup, State]:
+        state = play(np.minimum(ahead, total - int(done)), chosen)[0].state.run
+        draws = first_draws(problem.seed, problem.instance, problem.run, problem.ordered)
+        return set_up(problem, draws), state._replace(last=_blank(traced.shapes.state.last))
+
+    if fault != NO_FAULT:
+        raise fault_error(short_name(policy), int(run), int(fault), int(horizon), after(int(fault)))
+    inspector = Inspector(traced, int(horizon))
+    looks = [t for t in inspector.rounds if int(done) <= t <= result.rounds]
+    # Each look plays the run again, so only the first, a late one and the last are taken.
+    for t in sorted({*looks[:1], *looks[len(looks) * 3 // 4 :][:1], *looks[-1:]}):
+        inspector.look(*after(t), t)
     return result
+
+
+def _blank(shapes: Any) -> Any:
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
 def _number(name: str, value: Any) -> Any:
@@ -180,27 +221,25 @@ def _as_stops(rounds: Any) -> Any:
     return numeric.asarray(rounds, np.int32)[None]
 
 
-@functools.partial(jax.jit, static_argnames=("shuffles", "backend"))
+@functools.partial(Jitted, static_argnums=[5])
 def _play(
     traced: TracedRun,
     problem: Problem,
     paused: _Paused | None,
     done: Array,
     ahead: Array,
-    shuffles: bool,
     backend: Backend,
 ) -> tuple[Rollout, Array, Array]:
-    shapes, shuffled = traced.shapes, problem.task.actions if shuffles else None
-    draws = block.draw(
-        backend, shuffled, *_in_a_lane((problem.seed, problem.instance, problem.run))
-    )
+    shapes, numbers = traced.shapes, (problem.seed, problem.instance, problem.run)
+    draws = block.draw(backend, problem.ordered, *_in_a_lane(numbers))
     fixed, leaves = block.start(backend, traced, [*_in_a_lane(problem), *draws], done)
     setup, state = _from_a_lane(shapes.setup, fixed), _from_a_lane(shapes.state, leaves)
     fresh = _Paused(
         state._replace(last=None),
         problem.gaps,
         problem.task.horizon,
-        Draws(setup.words, setup.order),
+        setup.words,
+        problem.ordering,
     )
     is_same = jnp.bool_(True)
     if paused is not None:
@@ -215,9 +254,10 @@ def _play(
     report = _from_a_lane(shapes.report, block.report(backend, traced, fixed, leaves, done)[1])
     state, readings = _from_a_lane(shapes.state, leaves), _from_a_lane(shapes.readings, read)
     trajectory = jax.tree.map(lambda seen: _blanked(seen[1:], ahead <= left), readings.trajectory)
+    regret = readings.regret[-1] + charge(report, problem.gaps, stops[-1])
     result = Rollout(
         rounds=stops[-1],
-        regret=jnp.where(is_same & (report.fault == NO_FAULT), readings.regret[-1], jnp.nan),
+        regret=jnp.where(is_same & (report.fault == NO_FAULT), regret, jnp.nan),
         action_counts=report.action_counts,
         recommended=report.recommended,
         diagnostics=report.diagnostics,
@@ -228,9 +268,7 @@ def _play(
 
 
 def _blanked(seen: Array, is_played: Array) -> Array:
-    """Rounds past the horizon hold NaN, -1, or 0 in a type that has neither."""
-    blank = jnp.nan if jnp.issubdtype(seen.dtype, jnp.inexact) else -int(seen.dtype.kind == "i")
-    return jnp.where(is_played.reshape(-1, *[1] * (seen.ndim - 1)), seen, seen.dtype.type(blank))
+    return jnp.where(is_played.reshape(-1, *[1] * (seen.ndim - 1)), seen, blank_like(seen))
 
 
 def _can_go_on(paused: _Paused, fresh: _Paused) -> Array:
@@ -241,14 +279,14 @@ def _can_go_on(paused: _Paused, fresh: _Paused) -> Array:
     if form(paused) != form(fresh):
         raise InputError(
             "resume must come from a rollout with the same kind of policy, size of environment, "
-            "shuffle_actions and batch_size, but its state has another form"
+            "ties, shuffle_actions and batch_size, but its state has another form"
         )
     # Gaps round differently under jit, where the means are not subtracted in float64.
     tolerance = _GAP_TOLERANCE * jnp.maximum(fresh.gaps.max(), 1)
     return (
         (jnp.abs(paused.gaps - fresh.gaps) <= tolerance).all()
         & (paused.horizon == fresh.horizon)
-        & (jnp.stack(paused.draws.words) == jnp.stack(fresh.draws.words)).all()
+        & (jnp.stack(paused.words) == jnp.stack(fresh.words)).all()
     )
 
 

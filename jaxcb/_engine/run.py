@@ -7,14 +7,26 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .._blocks.cells import count_one, read_cell
+from .._blocks.indices import best_action
 from .._blocks.sums import add_compensated
-from .._core.contracts import Environment, Outcome, Policy, Task, means_move
+from .._core.contracts import Environment, Outcome, Policy, Task, covariate_in, means_move
 from .._core.errors import InputError
-from .forms import as_arrays, checked_context, is_below, is_possible_outcome, same_types, scalar
-from .freshness import cached_if_ours
-from .streams import Draws, Stream, round_key
+from .._core.forms import (
+    as_arrays,
+    checked_context,
+    is_below,
+    is_in_range,
+    is_possible_outcome,
+    same_types,
+    scalar,
+)
+from .._core.pytree import unchecked_replace
+from .._core.task import with_tie_order
+from .freshness import cached_if_ours, is_ours
+from .guards.overflow import Overflow, checked
+from .streams import Draws, Ordering, Stream, round_key
 
-NO_FAULT = -1
+NO_FAULT = NOT_STOPPED = -1
 
 
 class Problem(NamedTuple):
@@ -35,11 +47,21 @@ class Problem(NamedTuple):
     instance: Array
     run: Array
     batch_size: Array | None
-    optimum: Array | None = None
+    optimum: Array | None
+    ordering: Ordering
+
+    @property
+    def ordered(self) -> int | None:
+        """The number of actions, if a run draws an order of them."""
+        return None if self.ordering is Ordering.UNUSED else self.task.actions
 
 
 class Setup(NamedTuple):
-    """What stays fixed through a run: the problem as the policy is shown it, and its `Draws`."""
+    """What stays fixed through a run: the problem as the policy is shown it, and its draws.
+
+    Attributes:
+        order: Under a shuffle, the policy's action `i` is the original `order[i]`.
+    """
 
     problem: Problem
     words: tuple[Array, Array]
@@ -47,11 +69,23 @@ class Setup(NamedTuple):
 
 
 class Trajectory(NamedTuple):
-    """What happened in each round. The rounds are the last axis, but for a context's own."""
+    """What happened in each round. The rounds are the last axis, but for a context's own.
+
+    After a run has stopped they hold NaN, -1, or 0 in a type that has neither.
+    """
 
     actions: Any
     contexts: Any
     rewards: Any
+
+
+class CovariateTrajectory(NamedTuple):
+    """A `Trajectory` in an environment that shows a covariate, with what each round showed."""
+
+    actions: Any
+    contexts: Any
+    rewards: Any
+    covariates: Any
 
 
 class State(NamedTuple):
@@ -59,9 +93,10 @@ class State(NamedTuple):
 
     Attributes:
         acting: With feedback in batches, the policy's state as the batch began.
-        fault: The first round, from 0, with an impossible action or outcome.
+        fault: The first round, from 0, with an impossible action or outcome, or an overflow.
         last: The latest round, if trajectories are kept.
         regret: Where the means move, the regret so far and what rounding has added to it.
+        stopped_at: If the policy may stop, the rounds after which it did. `Loop` needs it last.
     """
 
     policy: Any
@@ -69,8 +104,9 @@ class State(NamedTuple):
     env: Any
     action_counts: Array
     fault: Array
-    last: Trajectory | None
+    last: Trajectory | CovariateTrajectory | None
     regret: tuple[Array, Array] | None = None
+    stopped_at: Array | None = None
 
 
 class Report(NamedTuple):
@@ -81,51 +117,130 @@ class Report(NamedTuple):
     diagnostics: dict[str, Any]
     fault: Any
     simple_regret: Any = None
+    stopped_at: Any = None
 
 
 def set_up(problem: Problem, draws: Draws) -> Setup:
-    if draws.order is not None:
-        problem = problem._replace(
-            policy=problem.policy.reorder_actions(draws.order),
-            task=problem.task.reorder_actions(draws.order),
-        )
-    return Setup(problem, *draws)
+    (policy, _, task, *_), (words, order) = problem, draws
+    if order is None:
+        return Setup(problem, words, None)
+    if problem.ordering is Ordering.SHUFFLES:
+        policy, task = policy.reorder_actions(order), task.reorder_actions(order)
+        return Setup(problem._replace(policy=policy, task=task), words, order)
+    return Setup(problem._replace(task=with_tie_order(task, order)), words, None)
 
 
 def start(setup: Setup, keeps_last: bool) -> State:
-    problem = setup.problem
-    key = round_key(setup.words, Stream.ENVIRONMENT_START)
-    policy = as_arrays(problem.policy, problem.policy.init(problem.task))
-    env = as_arrays(problem.env, problem.env.init(key))
+    problem, key = setup.problem, round_key(setup.words, Stream.NOISE)
+    (policy, env), overflow = checked(first_states, setup)
     zero, nothing = jnp.zeros((), problem.gaps.dtype), None
     if keeps_last:
         _, (context, _) = jax.eval_shape(_step, problem, env, jnp.int32(0), key)
         blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), context)
-        nothing = Trajectory(jnp.int32(-1), blank, zero)
+        nothing = _kept(_task_now(problem, env), jnp.int32(-1), Outcome(blank, zero))
     return State(
         policy=policy,
         acting=None if problem.batch_size is None else policy,
         env=env,
         action_counts=jnp.zeros(problem.task.actions, jnp.int32),
-        fault=jnp.int32(NO_FAULT),
+        fault=_blamed(jnp.int32(NO_FAULT), overflow, jnp.int32(0)),
         last=nothing,
         regret=(zero, zero) if means_move(problem.env) else None,
+        stopped_at=jnp.int32(NOT_STOPPED)
+        if may_stop(problem.policy, policy, problem.task)
+        else None,
     )
 
 
+def may_stop(policy: Policy, state: Any, task: Task) -> bool:
+    if type(policy).should_stop is Policy.should_stop:
+        return False
+    return jax.eval_shape(lambda: policy.should_stop(state, task, jnp.int32(0))) is not None
+
+
+def _task_now(problem: Problem, env_state: Any) -> Task:
+    if problem.task.covariate is None:
+        return problem.task
+    return unchecked_replace(problem.task, covariate=covariate_in(problem.env, env_state))
+
+
+def _kept(task: Task, action: Array, outcome: Outcome) -> Trajectory | CovariateTrajectory:
+    if task.covariate is None:
+        return Trajectory(action, *outcome)
+    return CovariateTrajectory(action, *outcome, task.covariate)
+
+
+def blank_like(seen: Array) -> Array:
+    """What a trajectory holds for a round that was not played."""
+    blank = jnp.nan if jnp.issubdtype(seen.dtype, jnp.inexact) else -int(seen.dtype.kind == "i")
+    return jnp.full_like(seen, blank)
+
+
+def first_states(setup: Setup) -> tuple[Any, Any]:
+    """The policy's and the environment's."""
+    policy, env, *_ = problem = setup.problem
+    env_state = as_arrays(env, env.init(round_key(setup.words, Stream.ENVIRONMENT_START)))
+    # No round has this number.
+    key = round_key(setup.words, Stream.POLICY, -1)
+    return as_arrays(policy, policy.init_at_random(_task_now(problem, env_state), key)), env_state
+
+
 def play_round(setup: Setup, state: State, t: Array) -> State:
-    return round_with_choice(setup, state, t)[0]
+    if state.stopped_at is None:
+        return round_with_choice(setup, state, t)[0]
+    stops, overflow = checked(asks_to_stop, setup, state, t)
+    stopped_at = jnp.where(stops & (state.stopped_at == NOT_STOPPED), t, state.stopped_at)
+    state = state._replace(fault=_blamed(state.fault, overflow, t), stopped_at=stopped_at)
+    return lax.cond(
+        stopped_at == NOT_STOPPED,
+        lambda: round_with_choice(setup, state, t)[0],
+        lambda: state._replace(last=jax.tree.map(blank_like, state.last)),
+    )
+
+
+def asks_to_stop(setup: Setup, state: State, t: Array) -> Array:
+    policy, task = setup.problem.policy, _task_now(setup.problem, state.env)
+    with cached_if_ours(policy, task):
+        answer = jnp.asarray(policy.should_stop(_acting(setup, state, t), task, t))
+    if answer.shape or answer.dtype != bool:
+        raise InputError(
+            f"{type(policy).__name__}.should_stop must give one true or false, got {answer.dtype} "
+            f"of shape {answer.shape}"
+        )
+    return answer
 
 
 def round_with_choice(setup: Setup, state: State, t: Array) -> tuple[State, Any]:
     """The state after round `t`, and what the policy chose, in the order that it is shown."""
-    policy, env, task, *_ = problem = setup.problem
-    acting, batch_size = state.policy, problem.batch_size
-    if batch_size is not None:
-        # Updating a hidden copy each round equals applying the batch's updates at its end.
-        acting = lax.cond(t % batch_size == 0, lambda: state.policy, lambda: state.acting)
+    (after, choice), overflow = checked(unguarded_round, setup, state, t)
+    return after._replace(fault=_blamed(after.fault, overflow, t)), choice
+
+
+def _blamed(fault: Array, overflow: Overflow, t: Array) -> Array:
+    return (
+        jnp.where((fault == NO_FAULT) & (overflow.mark > 0), t, fault) if overflow.lines else fault
+    )
+
+
+def _acting(setup: Setup, state: State, t: Array) -> Any:
+    if (batch_size := setup.problem.batch_size) is None:
+        return state.policy
+    # Updating a hidden copy each round equals applying the batch's updates at its end.
+    return lax.cond(t % batch_size == 0, lambda: state.policy, lambda: state.acting)
+
+
+def decide(setup: Setup, state: State, t: Array) -> tuple[Any, Any]:
+    """The policy's state as it acts in round `t`, and its choice."""
+    policy, task = setup.problem.policy, _task_now(setup.problem, state.env)
+    acting = _acting(setup, state, t)
     with cached_if_ours(policy, task):
-        choice = policy.act(acting, task, t, round_key(setup.words, Stream.POLICY, t))
+        return acting, policy.act(acting, task, t, round_key(setup.words, Stream.POLICY, t))
+
+
+def unguarded_round(setup: Setup, state: State, t: Array) -> tuple[State, Any]:
+    policy, env, *_ = problem = setup.problem
+    task = _task_now(problem, state.env)
+    acting, choice = decide(setup, state, t)
     if not hasattr(choice, "action"):
         raise InputError(
             f"{type(policy).__name__}.act must return jaxcb.Choice(action), or a NamedTuple of "
@@ -136,6 +251,8 @@ def round_with_choice(setup: Setup, state: State, t: Array) -> tuple[State, Any]
     env_state, outcome = _step(problem, state.env, action, round_key(setup.words, Stream.NOISE, t))
     policy_state = policy.update(state.policy, task, choice, outcome)
     is_possible = is_below(shown, task.actions) & is_possible_outcome(task, outcome)
+    if not is_ours(jax.tree.structure(env)):
+        is_possible &= is_in_range(task, outcome.reward)
     running = None
     if state.regret is not None:
         gap = read_cell(round_gaps(setup, state), action)
@@ -143,12 +260,13 @@ def round_with_choice(setup: Setup, state: State, t: Array) -> tuple[State, Any]
         running = add_compensated(*state.regret, gap)
     after = State(
         policy=same_types(policy, "update", policy_state, state.policy),
-        acting=None if batch_size is None else acting,
+        acting=None if problem.batch_size is None else acting,
         env=same_types(env, "step", env_state, state.env),
         action_counts=count_one(state.action_counts, action),
         fault=jnp.where(is_possible | (state.fault != NO_FAULT), state.fault, t),
-        last=state.last and Trajectory(action, *outcome),
+        last=state.last and _kept(task, action, outcome),
         regret=running,
+        stopped_at=state.stopped_at,
     )
     return after, choice
 
@@ -178,11 +296,16 @@ def regret(setup: Setup, state: State) -> Array:
 
 
 def report(setup: Setup, state: State) -> Report:
-    policy, task = setup.problem.policy, setup.problem.task
+    found, overflow = checked(unguarded_report, setup, state)
+    return found._replace(fault=_blamed(found.fault, overflow, setup.problem.task.horizon))
+
+
+def unguarded_report(setup: Setup, state: State) -> Report:
+    policy, task = setup.problem.policy, _task_now(setup.problem, state.env)
     shown = policy.recommend(state.policy, task)
     if shown is None:
         counts = state.action_counts
-        shown = jnp.argmax(counts if setup.order is None else counts[setup.order])
+        shown = best_action(counts if setup.order is None else counts[setup.order], task)
     shown = scalar(policy, "recommend", "action", shown, jnp.int32)
     is_sound = is_below(shown, task.actions) | (state.fault != NO_FAULT)
     action = _original(setup, shown)
@@ -192,20 +315,16 @@ def report(setup: Setup, state: State) -> Report:
         diagnostics=_diagnostics(setup, state),
         fault=jnp.where(is_sound, state.fault, task.horizon),
         simple_regret=state.regret and read_cell(round_gaps(setup, state), action),
+        stopped_at=state.stopped_at,
     )
 
 
-def fault_error(policy_name: str, fault: int, horizon: int, run: int) -> InputError:
-    if fault == horizon:
-        return InputError(
-            f"{policy_name} recommended an action that does not exist in run {run}, or had an "
-            "estimate that is NaN"
-        )
-    return InputError(
-        f"round {fault + 1} of run {run} went wrong: either {policy_name} had a NaN index or chose "
-        "an action out of range, or the environment gave a context out of range or a reward that "
-        "is not finite. jaxcb.testing can check each of them"
-    )
+def charge(ending: Report, gaps: Array, t: Array) -> Array | int:
+    """What a run that has stopped loses by its recommendation, up to round `t`."""
+    if ending.stopped_at is None:
+        return 0
+    gap = gaps[ending.recommended] if ending.simple_regret is None else ending.simple_regret
+    return jnp.where(ending.stopped_at == NOT_STOPPED, 0, t - ending.stopped_at) * gap
 
 
 def _step(problem: Problem, state: Any, action: Array, key: Array) -> tuple[Any, Outcome]:
@@ -217,7 +336,7 @@ def _step(problem: Problem, state: Any, action: Array, key: Array) -> tuple[Any,
 
 
 def _diagnostics(setup: Setup, state: State) -> dict[str, Any]:
-    policy, task = setup.problem.policy, setup.problem.task
+    policy, task = setup.problem.policy, _task_now(setup.problem, state.env)
     facts = dict(policy.diagnostics(state.policy, task))
     for name in policy.diagnostics_by_action:
         if name not in facts or jnp.shape(facts[name])[:1] != (task.actions,):

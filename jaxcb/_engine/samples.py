@@ -8,9 +8,9 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from .._core.pytree import leaf_names
-from .block import advance_wave, start_wave
-from .ledger import ledger_for
+from .block import Wave, of_lane
 from .plan import Plan
+from .recorder import recorder_for
 from .traced import trace_draws
 
 
@@ -33,17 +33,21 @@ def samples(plan: Plan, played_by: str, rounds: Sequence[int]) -> Iterator[Sampl
     (backend,) = (each for each in plan.backends if each.name == played_by)
     traced, lanes = plan.traced, plan.layout.lanes(0)
     problem, runs = plan.problem_in(lanes), range(lanes.counts[0])
-    setup, state = start_wave(backend, traced, problem, plan.shuffled)
+    wave = Wave(backend, traced, plan.problem.ordered)
+    setup, state = wave.start(problem)
     is_first = np.arange(plan.layout.slots) == 0
-    stops = np.outer(is_first, np.ones(ledger_for(plan).stops_per_call, np.int32))
+    stops = np.outer(is_first, np.ones(recorder_for(plan).stops_per_call, np.int32))
 
     def advance(state: list[Any], t: int, stop: int) -> Any:
-        return advance_wave(backend)(traced, setup, state, is_first * np.int32(t), stops * stop)
+        return wave.advance(setup, state, is_first * np.int32(t), stops * stop)
 
     def of_run(leaves: list[Any], run: int) -> list[Any]:
-        return [leaf[0, ..., min(run, leaf.shape[-1] - 1)] for leaf in leaves]
+        return of_lane(leaves, 0, run)
 
-    names, draw = leaf_names(traced.shapes.state), jaxpr_as_fun(trace_draws(plan.shuffled)[0])
+    names, draw = (
+        leaf_names(traced.shapes.state),
+        jaxpr_as_fun(trace_draws(plan.problem.ordered)[0]),
+    )
     problem, fixed, after = jax.device_get((problem, setup, state))
     for run in runs:
         given = of_run(jax.tree.leaves(problem), run)

@@ -9,12 +9,17 @@ import jax
 import numpy as np
 
 from .._core.contracts import Environment, Policy
+from .._core.curves import CurvePoints, checked_points
+from .._core.errors import GuaranteeWarning, warn_caller
+from .._core.run_spec import RunSpec, Ties
 from .._core.stacks import Members
 from ..policies._naming import short_name
+from .guards.inspection import fault_error
 from .layout import Lanes
 from .plan import Plan, make_plan
 from .result import Result
-from .run import NO_FAULT, fault_error
+from .run import NO_FAULT
+from .streams import Seed
 from .waves import Checkpoints, Player
 
 
@@ -24,12 +29,13 @@ def simulate(
     *,
     horizon: int,
     runs: int | Sequence[int] | np.ndarray = 1,
-    seed: Any = 0,
+    seed: Seed = 0,
     instances: Any = None,
+    ties: Ties = "random",
     shuffle_actions: bool = False,
     told_marginals: Any = None,
     batch_size: int = 1,
-    curve_points: int = 100,
+    curve_points: CurvePoints = 100,
     trajectories: bool = False,
     progress: Callable[[int, int], None] | None = None,
     block_size: int | None = None,
@@ -44,17 +50,20 @@ def simulate(
 
     Args:
         policy: A policy or its name. An array in a real-valued field makes a stack of policies,
-            and so does a list of policies that differ only in such fields.
+            and so does a list of policies that differ only in such fields. `compare` takes any.
         env: An environment. Leading axes of its arrays are instances.
-        horizon: The rounds in a run.
+        horizon: The rounds in a run, or their cap if the policy may stop.
         runs: A count, or the numbers of the runs to play: `[17]` replays one.
         seed: A whole number or a JAX key.
         instances: The instances' numbers, shaped like their axes. By default 0, 1, ...
-        shuffle_actions: Show each run the actions in its own random order, so that ties favour
-            none. Results are in the original order.
+        ties: With `"random"`, each run has its own fixed order of preference among actions whose
+            indices tie. `"first"` gives ties to the action listed first, as the paper does.
+        shuffle_actions: Show each run the actions in its own random order, for a policy that
+            breaks its own ties. Results are in the original order.
         told_marginals: What the learner is told in place of the truth.
         batch_size: Feedback takes effect after every this many rounds.
-        curve_points: How many evenly spaced rounds to read the regret at.
+        curve_points: Where to read the regret: at this many evenly spaced rounds, at a list of
+            rounds, or with `"log"` at ten for each power of ten. The horizon is always read.
         trajectories: Keep every action, context and reward: 12 bytes a round, or more for a
             context with several parts.
         progress: Called now and then, from any thread, with the rounds done and the total.
@@ -68,24 +77,28 @@ def simulate(
 
     Returns:
         A result whose `regret` is `[*policies, *instances, runs]`.
+
+    Example:
+        ```python
+        env = jaxcb.make_environment("paper-worst-case", actions=4)
+        result = jaxcb.simulate("ucb", env, horizon=500, runs=64)
+        print(result.mean, result.standard_error)
+        ```
     """
     plan = make_plan(
         policy,
         env,
-        horizon=horizon,
+        RunSpec(horizon, ties, shuffle_actions, told_marginals, batch_size, optimum),
         runs=runs,
         seed=seed,
         instances=instances,
-        shuffle_actions=shuffle_actions,
-        told_marginals=told_marginals,
-        batch_size=batch_size,
         curve_points=curve_points,
         trajectories=trajectories,
         block_size=block_size,
         devices=devices,
         backend=backend,
-        optimum=optimum,
     )
+    checked_points(curve_points, plan.horizon)
     return execute(plan, progress)
 
 
@@ -98,6 +111,12 @@ def execute(
     collector = _Collector(plan)
     backend = Player(plan, progress, checkpoints).play(collector.take_wave)
     return collector.result(backend.name)
+
+
+def compiled(plan: Plan) -> Plan:
+    """The plan, ready to be played. XLA compiles a loop on one core, so threads can do several."""
+    Player(plan, None).compile()
+    return plan
 
 
 class _Collector:
@@ -119,11 +138,8 @@ class _Collector:
         _, report = jax.tree.unflatten(self._form, leaves)
         for slot, (first, count) in enumerate(zip(lanes.rows, lanes.counts, strict=True)):
             for lane in np.flatnonzero(report.fault[slot, :count] != NO_FAULT)[:1]:
-                group, run = divmod(first + lane, plan.layout.runs)
-                name = self._names[group // math.prod(plan.instances.shape)]
-                raise fault_error(
-                    name, report.fault[slot, lane], plan.horizon, plan.run_numbers[run]
-                )
+                fault = int(report.fault[slot, lane])
+                raise fault_error(*plan.named_run(first + lane), fault, plan.horizon)
             for whole, leaf in zip(self._rows, leaves, strict=True):
                 whole[first : first + count] = leaf[slot, :count]
 
@@ -132,7 +148,7 @@ class _Collector:
         leaves = [rows.reshape(*plan.shape, *rows.shape[1:]) for rows in self._rows]
         readings, report = jax.tree.unflatten(self._form, leaves)
         *_, instance_numbers = plan.instances.map(lambda leaf: leaf, lambda leaf: leaf)
-        return Result(
+        result = Result(
             regret=readings.regret[..., -1].astype(np.float64),
             curve=readings.regret,
             rounds=plan.checkpoints,
@@ -146,7 +162,21 @@ class _Collector:
             runs=plan.run_numbers.astype(np.int64),
             seed=int(plan.problem.seed[0]) << 32 | int(plan.problem.seed[1]),
             action_labels=plan.action_labels,
+            edges=plan.edges,
             backend=backend,
             optimum=None if plan.problem.optimum is None else np.asarray(plan.problem.optimum),
             final_gaps=report.simple_regret,
+            stopped_at=report.stopped_at,
         )
+        return result if result.stopped_at is None else self._charged(result)
+
+    def _charged(self, result: Result) -> Result:
+        """A stopped run goes by its recommendation, so that stopping at once cannot win."""
+        plan = self._plan
+        rounds = plan.checkpoints if plan.own_checkpoints is None else plan.own_checkpoints[:, None]
+        later = np.maximum(rounds - result.stopping_time[..., None], 0)
+        result.curve[...] += later * (result.stopped * result.simple_regret)[..., None]
+        result.regret[...] = result.curve[..., -1]
+        if result.capped_by_tie.any() and not plan.policy.identifies_best:
+            warn_caller(result.notes[-1], GuaranteeWarning)
+        return result

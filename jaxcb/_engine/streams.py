@@ -18,6 +18,9 @@ from .._core import checks
 from .._core.errors import InputError
 from .._core.pytree import is_key, is_traced
 
+#: A whole number or a JAX key.
+Seed = int | np.integer | np.ndarray | Array
+
 
 class Stream(enum.IntEnum):
     NOISE = 0
@@ -26,12 +29,21 @@ class Stream(enum.IntEnum):
     SHUFFLE = 3
 
 
+@jax.tree_util.register_static
+class Ordering(enum.Enum):
+    """What a run does with its random order of the actions."""
+
+    UNUSED = enum.auto()
+    BREAKS_TIES = enum.auto()
+    SHUFFLES = enum.auto()
+
+
 class Draws(NamedTuple):
     """What a run draws before it starts.
 
     Attributes:
         words: The two words of each stream's key, as arrays indexed by `Stream`.
-        order: The policy's action `i` is the original `order[i]`, unless this is None.
+        order: A permutation of the actions, if the run uses one.
     """
 
     words: tuple[Array, Array]
@@ -54,16 +66,16 @@ def seed_words(seed: Any) -> Any:
     return np.array(divmod(number, 2**32), np.uint32)
 
 
-def first_draws(seed: Array, instance: Array, run: Array, shuffled: int | None) -> Draws:
-    """One run's draws. `shuffled` is the number of actions, if they are to be shuffled."""
+def first_draws(seed: Array, instance: Array, run: Array, ordered: int | None) -> Draws:
+    """One run's draws. `ordered` is the number of actions, if it needs an order of them."""
     streams = jnp.arange(len(Stream), dtype=jnp.uint32)
     # JAX's primitive compiles faster than ours, but fails under a vmap of only some operands.
     zeros = 0 * (streams + seed[0] + instance + run)
     key = threefry2x32_p.bind(seed[0] + zeros, seed[1] + zeros, zeros, streams + zeros)
     words = tuple(threefry2x32_p.bind(*key, instance + zeros, run + zeros))
-    if shuffled is None:
+    if ordered is None:
         return Draws(words, None)
-    places = jnp.arange(shuffled, dtype=jnp.int32)
+    places = jnp.arange(ordered, dtype=jnp.int32)
     return Draws(words, jax.random.permutation(round_key(words, Stream.SHUFFLE), places))
 
 

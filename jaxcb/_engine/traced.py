@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +12,7 @@ from .._backends.program import Loop
 from .._core import jobs
 from . import run
 from .freshness import fresh_trace, is_ours, shapes_of
-from .run import Problem, Trajectory
+from .run import CovariateTrajectory, Problem, Trajectory
 from .streams import first_draws
 
 
@@ -21,7 +20,7 @@ class Readings(NamedTuple):
     """The regret, and the latest round if it is kept, at each stop. Stops are the first axis."""
 
     regret: Any
-    trajectory: Trajectory | None
+    trajectory: Trajectory | CovariateTrajectory | None
 
 
 class Shapes(NamedTuple):
@@ -55,7 +54,7 @@ class TracedRun:
 
     @functools.cached_property
     def identity(self) -> Identity:
-        return identity([self.start, *self.loop, self.report])
+        return identity([self.start, self.loop.round, self.loop.read, self.report])
 
     @functools.cached_property
     def _key(self) -> Any:
@@ -68,13 +67,13 @@ class TracedRun:
         return hash(self.identity.digest)
 
 
-def trace_run(problem: Problem, shuffles: bool, keeps_last: bool) -> TracedRun:
+def trace_run(problem: Problem, keeps_last: bool) -> TracedRun:
     """Trace one policy on one instance. That also brings out a broken contract."""
     leaves, form = jax.tree.flatten(shapes_of(problem))
     if not is_ours(form):
-        return _trace_run(form, tuple(leaves), shuffles, keeps_last)
+        return _trace_run(form, tuple(leaves), keeps_last)
     settings = tuple(jobs.current_settings().values())
-    return _trace_built_in(form, tuple(leaves), shuffles, keeps_last, settings)
+    return _trace_built_in(form, tuple(leaves), keeps_last, settings)
 
 
 @functools.lru_cache(maxsize=256)
@@ -83,7 +82,7 @@ def _trace_built_in(*arguments: Any) -> TracedRun:
     return _trace_run(*arguments[:-1])
 
 
-def _trace_run(form: Any, leaves: tuple[Any, ...], shuffles: bool, keeps_last: bool) -> TracedRun:
+def _trace_run(form: Any, leaves: tuple[Any, ...], keeps_last: bool) -> TracedRun:
     problem = jax.tree.unflatten(form, leaves)
 
     def start(problem: Problem, draws: Any) -> Any:
@@ -96,38 +95,24 @@ def _trace_run(form: Any, leaves: tuple[Any, ...], shuffles: bool, keeps_last: b
     def report(setup: run.Setup, state: run.State) -> Any:
         return state.fault, run.report(setup, state)
 
-    _, draws = trace_draws(problem.task.actions if shuffles else None)
+    _, draws = trace_draws(problem.ordered)
     starts, (setup, state) = fresh_trace(start, problem, draws)
     plays, _ = fresh_trace(run.play_round, setup, state, np.int32(0))
     reads, readings = fresh_trace(read, setup, state)
     reports, (_, reported) = fresh_trace(report, setup, state)
     shapes = Shapes(setup, state, readings, reported)
-    traced = TracedRun(starts, Loop(plays, reads), reports, shapes, is_ours(form))
+    loop = Loop(plays, reads, state.stopped_at is not None)
+    traced = TracedRun(starts, loop, reports, shapes, is_ours(form))
     # The constants are read now, before the caller can change them in place.
     hash(traced)
     return traced
 
 
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Program:
-    """Passed to a jitted function, it has that traced again once users' code computes otherwise."""
-
-    identity: Identity | None
-
-
-def program_of(function: Callable[..., Any], *arguments: Any) -> Program:
-    """What `function` computes now, with the users' policies and environments in `arguments`."""
-    shapes = shapes_of(arguments)
-    is_built_in = is_ours(jax.tree.structure(shapes))
-    return Program(None if is_built_in else identity([fresh_trace(function, *shapes)[0]]))
-
-
-def trace_draws(shuffled: int | None) -> tuple[Any, Any]:
+def trace_draws(ordered: int | None) -> tuple[Any, Any]:
     """`(seed, instance, run) -> draws` as a closed jaxpr, and the shapes of the `Draws`."""
     number = np.uint32(0)
     return fresh_trace(
-        lambda *given: _draws(*given, shuffled), np.zeros(2, np.uint32), number, number
+        lambda *given: _draws(*given, ordered), np.zeros(2, np.uint32), number, number
     )
 
 

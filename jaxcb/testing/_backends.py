@@ -13,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from .._backends.program import flatten, scan_parts
+from .._backends.program import flatten
+from .._core.jaxprs import Cond, Scan, While, bind, control_flow, rebuilt
 from .._engine import Sample
 from ._promises import numbers_in
 
@@ -89,24 +90,30 @@ def _trials(program: Any, inputs: list[Array]) -> list[Array]:
     return lax.map(lambda key: _disturbed(program, key, inputs), keys)
 
 
-def _disturbed(closed: Any, key: Array, inputs: Sequence[Array]) -> list[Array]:
+def _disturbed(closed: ClosedJaxpr, key: Array, inputs: Sequence[Array]) -> list[Array]:
     """A jaxpr's results, with the last places of each rounded number drawn at random."""
     program = flatten(closed)
     scope = program.constants | dict(zip(program.inputs, inputs, strict=True))
     for number, (name, equation, used, defined, _) in enumerate(program.operations):
-        values, params = [scope[each] for each in used], equation.params
+        values = [scope[each] for each in used]
         own = key if name in _EXACT else jax.random.fold_in(key, number)
-        if name in _CONTROL:
-            results = _CONTROL[name](equation, own, values)
+        if flow := control_flow(equation):
+            results = _disturbed_flow(flow, own, values)
         else:
             if name in ("reduce_sum", "cumsum", "dot_general"):
                 # Terms may cancel, and leave a sum far smaller than its error.
                 values[0] = _shaken(values[0], jax.random.fold_in(own, 0))
-            results = equation.primitive.bind(*values, **params)
-            results = results if equation.primitive.multiple_results else [results]
+            results = bind(equation, *values)
             results = results if name in _EXACT else [_shaken(each, own) for each in results]
         scope.update(zip(defined, results, strict=True))
     return [jnp.asarray(scope[each]) for each in program.outputs]
+
+
+def _disturbed_flow(flow: Cond | While | Scan, key: Array, values: list[Array]) -> list[Array]:
+    def run(body: ClosedJaxpr, inputs: list[Array]) -> tuple[list[Array], Array]:
+        return _disturbed(body, key, inputs), jnp.int32(1)
+
+    return rebuilt(flow, values, run, jnp.int32(0), jnp.add, lambda n: n < 2 * _MOST_STEPS)[0]
 
 
 def _shaken(value: Array, key: Array) -> Array:
@@ -115,38 +122,3 @@ def _shaken(value: Array, key: Array) -> Array:
     size = _DISTURBANCE * float(jnp.finfo(value.dtype).eps)
     factor = jax.random.uniform(key, value.shape, minval=1 - size, maxval=1 + size)
     return value * factor.astype(value.dtype)
-
-
-def _cond(equation: Any, key: Array, values: list[Array]) -> Any:
-    branches = [functools.partial(_disturbed, each) for each in equation.params["branches"]]
-    return lax.switch(values[0], branches, key, values[1:])
-
-
-def _while(equation: Any, key: Array, values: list[Array]) -> Any:
-    params = equation.params
-    tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-
-    def goes_on(state: tuple[Array, list[Array]]) -> Array:
-        (passes,) = _disturbed(params["cond_jaxpr"], key, [*values[:tested], *state[1]])
-        return passes & (state[0] < _MOST_STEPS)
-
-    def step(state: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-        given = [*values[tested:fixed], *state[1]]
-        return state[0] + 1, _disturbed(params["body_jaxpr"], key, given)
-
-    return lax.while_loop(goes_on, step, (jnp.int32(0), values[fixed:]))[1]
-
-
-def _scan(equation: Any, key: Array, values: list[Array]) -> Any:
-    params, (fixed, scanned) = equation.params, scan_parts(equation)
-
-    def step(carry: list[Array], rows: list[Array]) -> tuple[list[Array], list[Array]]:
-        results = _disturbed(params["jaxpr"], key, [*values[:fixed], *carry, *rows])
-        return results[: len(carry)], results[len(carry) :]
-
-    first, rows = values[fixed:scanned], values[scanned:]
-    last, stacks = lax.scan(step, first, rows, params["length"], params["reverse"])
-    return [*last, *stacks]
-
-
-_CONTROL = {"cond": _cond, "scan": _scan, "while": _while}

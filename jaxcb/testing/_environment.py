@@ -1,5 +1,6 @@
 """Checking an environment against the contract."""
 
+import contextlib
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from .._core.contracts import Choice, Environment, Outcome, Policy, Task, means_
 from .._core.pytree import canonical
 from .._core.stacks import without_labels
 from .._engine import seed_words, simulate
+from .._engine.guards.means import WrongMeans
 from ._promises import assert_same, promise, require
 
 _FALSE_ALARM = 1e-7
@@ -38,13 +40,19 @@ def check_environment(
         draws: The draws per action and state, at most 10^7. More of them detect a smaller error.
         seed: The random seed.
         horizon: The length of those two runs. A change that comes later is not seen.
+
+    Example:
+        ```python
+        jaxcb.testing.check_environment(jaxcb.make_environment("asia"))
+        ```
     """
     draws, words = checks.whole_number("draws", draws, most=_MOST_DRAWS), seed_words(seed)
     horizon = checks.whole_number("horizon", horizon, most=checks.MAX_HORIZON)
     with promise("have valid marginals, for one instance"):
         task = task_for(env, 1)
-        require(task.marginals.ndim == 2, f"it is a batch of shape {task.marginals.shape[:-2]}")
-    with promise("run under simulate"):
+        require(not task.instance_shape, f"it is a batch of shape {task.instance_shape}")
+    # The checks below say more about the rewards than a run can.
+    with promise("run under simulate"), contextlib.suppress(WrongMeans):
         simulate(_InRotation(), env, horizon=2 * task.actions, seed=seed)
 
     def draw(env: Environment, action: Any, key: Any) -> Outcome:

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import warnings
 from typing import Any
 
 import chex
@@ -12,9 +11,10 @@ import numpy as np
 
 from .._core import checks
 from .._core.contracts import Environment, Outcome, Policy, Task, task_for
-from .._core.errors import GuaranteeWarning, InputError
+from .._core.errors import InputError, without_guarantee_warnings
+from .._core.pytree import unchecked_replace
 from .._core.stacks import Members
-from .._engine import candidates, execute, make_plan, rollout, samples, seed_words
+from .._engine import RunSpec, candidates, execute, make_plan, rollout, samples, seed_words
 from ..environments._random import random_non_benign
 from ..policies._naming import as_policy, class_name
 from ._backends import compare_with_plain_jax
@@ -49,6 +49,11 @@ def check_policy(
         seed: The random seed.
         block_size: The runs that are played at once, as in `simulate`.
         backend: What plays them, as in `simulate`.
+
+    Example:
+        ```python
+        jaxcb.testing.check_policy(jaxcb.policies.UCB())
+        ```
     """
     policy = as_policy(policy)
     horizon = checks.whole_number("horizon", horizon, most=_MOST_ROUNDS)
@@ -58,14 +63,13 @@ def check_policy(
     if env is None:
         env = random_non_benign(actions=5, contexts=3, seed=seed)
     task = task_for(env, horizon, asker=class_name(type(policy)))
-    if task.marginals.ndim > 2 or Members.of_policy(policy).shape:
+    if task.instance_shape or Members.of_policy(policy).shape:
         raise InputError("check_policy takes one policy and one instance, and not a stack of them")
     options: dict[str, Any] = {"horizon": horizon, "seed": seed}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", GuaranteeWarning)
+    with without_guarantee_warnings():
         with promise("run under simulate, with the horizon and its fields traced"):
             block: Any = {"block_size": block_size, "backend": backend, "devices": devices}
-            plan = make_plan(policy, env, runs=_RUNS, **block, **options)
+            plan = make_plan(policy, env, RunSpec(horizon), runs=_RUNS, seed=seed, **block)
             batch = execute(plan)
         with promise(f"take the same steps on backend {batch.backend!r} as in plain JAX"):
             early_and_late = (
@@ -84,17 +88,22 @@ def check_policy(
                 counts = rollout(policy, env, **options).action_counts
             assert_same(alone.action_counts, counts)
     history = jax.tree.map(lambda *parts: np.concatenate(parts), first.trajectory, alone.trajectory)
-    _check_by_hand(policy, task, *history)
+    history = jax.tree.map(lambda rounds: rounds[: int(alone.stopping_time)], history)
+    # As arrays of JAX's, which a traced action can index.
+    _check_by_hand(jax.device_put(plan.problem.policy), jax.device_put(plan.problem.task), history)
 
 
 def _call(method: str, policy: Policy, *arguments: Any) -> Any:
     return getattr(policy, method)(*arguments)
 
 
-def _check_by_hand(policy: Policy, task: Task, actions: Any, contexts: Any, rewards: Any) -> None:
+def _check_by_hand(policy: Policy, task: Task, history: Any) -> None:
+    if not len(actions := history.actions):
+        return
     keys = jax.random.split(jax.random.key(0), len(actions))
-    history = Outcome(contexts, rewards)
-    outcomes = [jax.tree.map(operator.itemgetter(t), history) for t in range(len(actions))]
+    rounds_seen = [jax.tree.map(operator.itemgetter(t), history) for t in range(len(actions))]
+    outcomes = [Outcome(seen.contexts, seen.rewards) for seen in rounds_seen]
+    tasks = [unchecked_replace(task, covariate=getattr(x, "covariates", None)) for x in rounds_seen]
     # Fresh functions, or JAX would hand back the traces of an earlier check.
     init, act, update = (
         jax.jit(functools.partial(_call, name)) for name in ("init", "act", "update")
@@ -114,16 +123,16 @@ def _check_by_hand(policy: Policy, task: Task, actions: Any, contexts: Any, rewa
         late = state
         for start in range(0, len(keys) - 2, 3):
             rounds = range(start, start + 3)
-            choices = {t: act(policy, late, task, np.int32(t), keys[t]) for t in rounds}
+            choices = {t: act(policy, late, tasks[t], np.int32(t), keys[t]) for t in rounds}
             for t in reversed(rounds):
                 require(0 <= choices[t].action < task.actions, f"it chose {choices[t].action}")
-                late = update(policy, late, task, choices[t], outcomes[t])
+                late = update(policy, late, tasks[t], choices[t], outcomes[t])
         chex.assert_trees_all_equal_shapes(late, state)
 
     if not policy.learns_from_logs:
         return
     with promise("learn from choice.action, so that choice._replace(action=...) replays a log"):
-        for t, action in enumerate(actions):
+        for t, (action, task) in enumerate(zip(actions, tasks, strict=True)):
             choice, other = (
                 act(policy, each, task, np.int32(t), keys[t]) for each in (state, late)
             )

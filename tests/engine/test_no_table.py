@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jaxcb
+from experiments.benchmarks.environments import plays_tables
 from jaxcb._core.batches import instance_shape
 from jaxcb.policies._naming import built_in_policies
 from jaxcb.testing import check_environment, check_policy
@@ -19,21 +20,23 @@ REVERSED = {"runs": 1, "horizons": 9, "environments": [CAUSES], "policies": ["c-
 REVERSED["action_order"] = "reversed"
 NEED_NO_TABLE = [
     *("ucb", "uniform", "kl-ucb", "moss", "ts"),
-    *("parallel-bandit", "general-causal", "successive-rejects"),
+    *("parallel-bandit", "general-causal", "successive-rejects", "tsallis-inf", "track-and-stop"),
 ]
+NEED_A_TABLE = [x for x in built_in_policies() if plays_tables(x) and x not in NEED_NO_TABLE]
 
 
 def assert_same(first, second):
     jax.tree.map(np.testing.assert_array_equal, first, second)
 
 
-@pytest.mark.parametrize("name", sorted(built_in_policies().keys() - NEED_NO_TABLE))
+@pytest.mark.parametrize("name", NEED_A_TABLE)
 def test_a_policy_that_needs_the_table_is_refused_by_name(name):
     with pytest.raises(jaxcb.InputError, match=f"^{name} needs a table of marginals.* Causes has"):
         jaxcb.simulate(name, CAUSES, horizon=10)
 
 
 @pytest.mark.parametrize("name", [*NEED_NO_TABLE, "corral:bases=[ucb,ucb]"])
+@pytest.mark.slow
 def test_every_other_policy_traces(name):
     regret = jax.eval_shape(lambda: jaxcb.rollout(name, CAUSES, horizon=99, shuffle_actions=True))
     assert regret.action_counts.shape == (61,)
@@ -84,6 +87,7 @@ def test_all_else_that_needs_the_table_is_refused_by_name(name, call):
         call()
 
 
+@pytest.mark.slow
 def test_a_pytree_context_is_kept_in_trajectories():
     env, options = linear(), {"horizon": 50, "shuffle_actions": True}
     # It counts the actions by the marginals' shape, and otherwise ignores the context.

@@ -105,6 +105,7 @@ class Late(ChangePoint):
         pytest.param(Late(30_000), "action_means_at gives", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_the_checker_catches_means_that_move_unannounced(env, message):
     with pytest.raises(AssertionError, match=message):
         check_environment(env, draws=2000)

@@ -24,6 +24,7 @@ def assert_same(first, second, runs=slice(None)):
 
 
 @pytest.mark.parametrize("policy", ["hac-ucb:trust_marginals=true", "corral:eta=0.05"])
+@pytest.mark.slow
 def test_a_run_is_the_same_to_the_bit_in_any_batch_and_alone(policy):
     options = {"horizon": 1500, "seed": 5, "shuffle_actions": True}
     many = jaxcb.simulate(policy, ENV, runs=150, block_size=64, **options)

@@ -12,7 +12,7 @@ import jaxcb
 from jaxcb import _paper
 from jaxcb._backends import choice
 from jaxcb._backends.cpu.backend import Cpu
-from jaxcb._engine import ledger, waves
+from jaxcb._engine import RunSpec, make_plan, operations_per_round, recorder, waves
 from tests.sweeps import support
 
 ENVS = jaxcb.make_environment("random-non-benign", actions=4, contexts=2, instances=3)
@@ -32,7 +32,7 @@ def assert_remote_equals_local(policy, env, **options):
         patch.setattr(
             waves,
             "_pace_of",
-            lambda _: waves._Pace(Remote(choice.candidates("cpu")[0].devices), 21),
+            lambda _: waves._Pace(21, Remote(choice.candidates("cpu")[0].devices)),
         )
         remote = jaxcb.simulate(policy, env, backend="cpu", **options)
     for name in ("curve", "action_counts", "recommended", "trajectories"):
@@ -40,8 +40,23 @@ def assert_remote_equals_local(policy, env, **options):
     assert remote.curve.flags.c_contiguous and remote.curve.flags.writeable
 
 
+@pytest.mark.slow
 def test_blocks_that_mix_policies_and_instances():
     assert_remote_equals_local(STACK, ENVS, horizon=300, runs=5, curve_points=150, block_size=8)
+
+
+def test_a_first_call_goes_by_the_rounds_work_and_later_ones_grow_by_steps(monkeypatch):
+    monkeypatch.setattr(choice, "Cpu", Remote)
+    monkeypatch.setattr(waves, "_pace_of", lambda _: waves._Pace())
+    # By the clock and by its bytes, one call would do.
+    monkeypatch.setattr(waves, "_SECONDS_PER_CALL", 1e9)
+    options = {"horizon": 20_000, "runs": 1, "curve_points": 1, "backend": "cpu"}
+    env, done = jaxcb.make_environment("paper-worst-case", actions=256), [0]
+    work = operations_per_round(make_plan("c-ucb", env, RunSpec(20_000), runs=1).traced)
+    jaxcb.simulate("c-ucb", env, progress=lambda rounds, _: done.append(rounds), **options)
+    first, second, *_ = np.diff(done)
+    assert 1 < first <= 1 + 2**20 / work
+    assert second == 8 * first
 
 
 @pytest.mark.slow
@@ -63,13 +78,13 @@ def test_several_devices():
 @pytest.mark.slow
 def test_only_the_stops_that_were_asked_for_are_read_back(monkeypatch):
     monkeypatch.setattr(choice, "Cpu", Remote)
-    shapes, record = set(), ledger.RemoteLedger.record
+    shapes, record = set(), recorder.DeviceRecorder.record
 
     def noting(self, kept, new, *rest):
-        shapes.add(new[0].shape[1:])
+        shapes.add(new.readings[0].shape[1:])
         return record(self, kept, new, *rest)
 
-    monkeypatch.setattr(ledger.RemoteLedger, "record", noting)
+    monkeypatch.setattr(recorder.DeviceRecorder, "record", noting)
     support.simulate(curve_points=1, backend="cpu", block_size=None, runs=100)
     assert shapes == {(1, 128)}
 

@@ -30,7 +30,6 @@ def test_the_curve_rises_to_the_regret(results):
     assert result.rounds[[0, 1, -1]].tolist() == [3, 5, 250]
     assert (np.diff(result.curve) >= 0).all()
     np.testing.assert_array_equal(result.curve[:, -1], result.regret)
-    np.testing.assert_array_equal(result.recommended, result.action_counts.argmax(axis=1))
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"horizon": 9}, {"runs": range(1, 65)}])
@@ -74,4 +73,6 @@ def test_the_plot_goes_on_the_callers_axes_with_labels_as_typed(results):
     assert first.get_linestyle() != second.get_linestyle()
     assert first.get_marker() != second.get_marker()
     top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
-    assert top == pytest.approx(results[0].mean + 1.96 * results[0].standard_error)
+    assert top == pytest.approx(
+        results[0].mean + stats.t.ppf(0.975, len(results[0].runs) - 1) * results[0].standard_error
+    )

@@ -25,6 +25,7 @@ def test_it_works_inside_jit_and_vmap(batch):
     np.testing.assert_allclose(batched(0.1, ENV.means, 600, 2, jnp.arange(4)), batch.regret, 1e-5)
 
 
+@pytest.mark.slow
 def test_it_continues_inside_scan(batch):
     def onward(so_far, _):
         run = jaxcb.rollout(UCB(delta=0.1), ENV, rounds=100, resume=so_far, **OPTIONS)
@@ -57,6 +58,7 @@ def test_a_batch_is_refused():
         jaxcb.rollout(UCB(delta=[0.1, 0.2]), ENV, horizon=5)
 
 
+@pytest.mark.slow
 def test_it_does_not_resume_another_run():
     first = jaxcb.rollout(UCB(delta=0.1), ENV, rounds=250, **OPTIONS)
 

@@ -25,11 +25,12 @@ def test_mean_regret_matches_exact_enumeration():
             regret += gaps[action]
             learner.update(action, context, reward)
         expected += chance * regret
-    result = jaxcb.simulate("c-ucb", env, horizon=5, runs=100_000)
+    result = jaxcb.simulate("c-ucb", env, horizon=5, runs=100_000, ties="first")
     assert result.standard_error < 0.002 * expected
     assert abs(result.mean - expected) < 4 * result.standard_error
 
 
+@pytest.mark.slow
 def test_it_stays_right_past_where_float32_stops_counting():
     env = jaxcb.TabularEnvironment([[1.0], [1.0]], [[0.9], [0.8]])
     horizon = 4 * 10**7
@@ -47,6 +48,7 @@ def test_a_users_policy_gives_the_built_ins_regret():
     assert (ours.regret == theirs.regret).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_a_users_environment_works_in_a_batch():
     envs = [users.Clicks(ENV.marginals, np.array([0.5, 2.0, rate])) for rate in (0.1, 6.0)]
     both = jaxcb.simulate("c-ucb:scale=4", jaxcb.stack(envs), horizon=300, runs=2)
@@ -168,10 +170,10 @@ def test_a_stack_cannot_act_as_one_policy(name):
         stack.act(stack.init(task), task, 0, jax.random.key(0))
 
 
-def test_a_mean_outside_the_reward_range_brings_a_warning():
+def test_a_mean_outside_the_reward_range_is_refused():
     class Generous(jaxcb.TabularEnvironment):
         reward_range = (0.0, 1.0)
 
     env = Generous(np.ones((2, 1)), [[0.5], [40.0]], "gaussian")
-    with pytest.warns(jaxcb.GuaranteeWarning, match="mean 40, outside its reward_range"):
+    with pytest.raises(jaxcb.InputError, match="mean 40, outside its reward_range"):
         jaxcb.rollout("ucb", env, horizon=1)

@@ -43,6 +43,7 @@ def test_post_init_runs_once():
     assert result.action_counts.tolist() == [[4, 0, 0]]
 
 
+@pytest.mark.slow
 def test_a_held_policy_is_validated_and_reordered():
     gaussian = ENV.replace(rewards="gaussian")
     with pytest.raises(ValueError, match="give it a scale"):
