@@ -1,7 +1,6 @@
 """What a policy's `absorb` does, found by trying it on made-up observations."""
 
 import contextlib
-import functools
 from typing import Any
 
 import jax
@@ -11,8 +10,9 @@ from jax import Array, lax
 
 from .._blocks.index_policy import IndexPolicy
 from .._core.contracts import Outcome, Policy, Task
+from .._core.executables import Jitted
 from .._core.pytree import float_type, is_traced, unchecked_replace
-from .._engine import program_of
+from .._engine import Program, program_of
 
 _OBSERVATIONS = 96
 _TOLERANCE = 1e-3
@@ -42,12 +42,12 @@ def pooling(policy: Policy, task: Task) -> str:
 def _evaluated(function: Any, *arguments: Any) -> Any:
     """The result now, even while the caller is being traced."""
     with jax.core.eval_context():
-        return jax.device_get(_call(function, program_of(function, *arguments), *arguments))
+        return jax.device_get(_call(program_of(function, *arguments), *arguments))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _call(function: Any, program: Any, *arguments: Any) -> Any:
-    return function(*arguments)
+@Jitted
+def _call(program: Program, *arguments: Any) -> Any:
+    return program(*arguments)
 
 
 def _absorbed(policy: Policy, task: Task, counts: Array, sums: Array) -> Any:

@@ -8,7 +8,6 @@ from jax import Array
 
 from .._core.contracts import Task
 from .._core.memory import require_memory
-from ..environments._rewards import Gaussian
 from ..environments._tabular import TabularEnvironment
 
 # Keeps the slope of a square root finite at a variance of zero. It is in squared reward ranges.
@@ -39,9 +38,9 @@ def moments_of(env: TabularEnvironment, centre: Any) -> Moments:
 def reward_width(env: TabularEnvironment, task: Task) -> Array:
     """The width of the reward range or, if it has none, about that of the rewards that occur."""
     low, high = task.reward_range
-    if not isinstance(env.rewards, Gaussian):
+    if (std := env.rewards._unbounded_std) is None:
         return high - low
-    width = jnp.maximum(2 * env.rewards.std, jnp.ptp(jnp.asarray(env.means)))
+    width = jnp.maximum(2 * std, jnp.ptp(jnp.asarray(env.means)))
     return jnp.where(width > 0, width, 1)
 
 

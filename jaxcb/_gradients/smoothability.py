@@ -96,7 +96,16 @@ def guard_flat_fields(policy: Policy, task: Task) -> Policy:
 
 def soft_program(policy: Policy, task: Task) -> Any:
     """A key for compiled code. JAX would go by the policy's class, and miss a changed global."""
-    return program_of(_soft_steps, policy, task, *_step_arguments(task))
+    return program_of(_all_that_is_read, policy, task, *_step_arguments(task))
+
+
+def _all_that_is_read(policy: Policy, task: Task, counts: Array, sums: Array, t: Array) -> Any:
+    """An index sets the unit of the temperature, even for a policy with its own soft play."""
+    shares = _soft_steps(policy, task, counts, sums, t)
+    if not isinstance(policy, IndexPolicy) or type(policy).index is IndexPolicy.index:
+        return shares
+    state = policy.absorb(policy.init(task), task, counts, sums)
+    return shares, policy.index(state, task, t, jax.random.key(0))
 
 
 def _soft_steps(policy: Policy, task: Task, counts: Array, sums: Array, t: Array) -> Array:
@@ -109,7 +118,7 @@ def _soft_steps(policy: Policy, task: Task, counts: Array, sums: Array, t: Array
 
 
 def _step_arguments(task: Task) -> list[Any]:
-    shape, dtype = task.marginals.shape, task.marginals.dtype
+    shape, dtype = task.marginals.shape, task.dtype
     return [jax.ShapeDtypeStruct(each, dtype) for each in (shape, shape, ())]
 
 
@@ -160,5 +169,5 @@ def _flat_leaves(structure: Any, shapes: tuple[Any, ...], program: Any) -> tuple
 
 def _depends(function: Callable[..., Any], arguments: list[Any], place: int) -> bool:
     """Whether the result is computed from the argument at `place`."""
-    program = jax.make_jaxpr(function)(*arguments).jaxpr
-    return any(reached_outputs(program, [program.invars[place]]))
+    closed = jax.make_jaxpr(function)(*arguments)
+    return any(reached_outputs(closed, [n == place for n in range(len(closed.in_avals))]))

@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -12,10 +11,12 @@ from .._blocks.threefry import as_key, threefry
 from .._core import checks
 from .._core.contracts import Policy, Task
 from .._core.errors import InputError
+from .._core.executables import Jitted
 from .._core.pytree import float_type, is_traced
 from .._core.soft import SoftStep
 from .._core.stacks import is_stack
-from .._engine import checked_problem
+from .._engine import RunSpec, checked_problem, program_of
+from .._engine.guards.overflow import Overflow, checked
 from ..environments._rewards import LAWS
 from ..environments._tabular import TabularEnvironment
 from ..policies._naming import as_policy
@@ -70,37 +71,50 @@ def smoothed_regret(
         told_marginals: `[A, Z]`, what the learner is told in place of the truth.
 
     Returns:
-        A scalar in the units of regret. It approximates: report what `simulate` measures.
+        A scalar in the units of regret. It approximates: report what `simulate` measures. It is
+        NaN if an integer of the policy's overflows, which outside a transformation is an error.
 
     Raises:
         ValueError: If the policy cannot be smoothed, with the reason.
+
+    Example:
+        ```python
+        env = jaxcb.make_environment("paper-worst-case", actions=4)
+        regret = jaxcb.adversary.smoothed_regret(
+            "c-ucb", env, horizon=2000, temperature=0.03, key=jax.random.key(0)
+        )
+        ```
     """
     policy = as_policy(policy)
     if (reason := environment_obstacle(env)) is not None:
         raise InputError(reason)
-    options: dict[str, Any] = {"seed": 0, "instance": 0, "run": 0, "batch_size": 1}
     arguments = (policy, env, told_marginals)
     if is_traced(arguments) and not is_traced(known := lax.stop_gradient(arguments)):
         # Under `grad` alone the numbers are known, so they can still be checked.
-        checked_problem(*known[:2], horizon=horizon, told_marginals=known[2], **options)
-    problem = checked_problem(
-        policy, env, horizon=horizon, told_marginals=told_marginals, **options
-    )
+        checked_problem(*known[:2], RunSpec(horizon, told_marginals=known[2]))
+    problem = checked_problem(policy, env, RunSpec(horizon, told_marginals=told_marginals))
     if problem.gaps.ndim > 1 or is_stack(problem.policy):
         raise InputError("smoothed_regret takes one policy and one instance: use jax.vmap for more")
     temperature = checks.within("temperature", temperature, 0, exclusive=True)
     if np.ndim(temperature):
         raise InputError(f"temperature must be one number, got shape {temperature.shape}")
     require_smooth(problem.policy, problem.task)
-    return diffuse(
+    regret, overflow = _checked_regret(
         guard_flat_fields(problem.policy, problem.task),
         problem.env,
         problem.task,
         jnp.asarray(temperature, float_type()),
         None if key is None else words_of(key),
         checks.whole_number("steps", steps, least=2, most=_MOST_STEPS),
-        soft_program(problem.policy, problem.task),
+        (soft_program(problem.policy, problem.task), program_of(_action_means, problem.env)),
     )
+    if not is_traced(regret):
+        overflow.require_none()
+    return regret
+
+
+def _action_means(env: TabularEnvironment) -> Array:
+    return env.action_means()
 
 
 def environment_obstacle(env: Any) -> str | None:
@@ -114,7 +128,6 @@ def environment_obstacle(env: Any) -> str | None:
     )
 
 
-@functools.partial(jax.jit, static_argnames="steps")
 def diffuse(
     policy: Policy,
     env: TabularEnvironment,
@@ -125,7 +138,34 @@ def diffuse(
     program: Any,
 ) -> Array:
     """`smoothed_regret` for checked arguments, the words of the key and the `soft_program`."""
-    dtype = task.marginals.dtype
+    return _checked_regret(policy, env, task, temperature, words, steps, program)[0]
+
+
+@functools.partial(Jitted, static_argnums=[5])
+def _checked_regret(
+    policy: Policy,
+    env: TabularEnvironment,
+    task: Task,
+    temperature: Array,
+    words: Array | None,
+    steps: int,
+    program: Any,
+) -> tuple[Array, Overflow]:
+    arguments = policy, env, task, temperature, words
+    regret, overflow = checked(functools.partial(_regret, steps=steps), *arguments)
+    # A product, so that the gradient is NaN too.
+    return regret * jnp.where(overflow.mark > 0, jnp.nan, 1) if overflow.lines else regret, overflow
+
+
+def _regret(
+    policy: Policy,
+    env: TabularEnvironment,
+    task: Task,
+    temperature: Array,
+    words: Array | None,
+    steps: int,
+) -> Array:
+    dtype = task.dtype
     action_means = env.action_means()
     gaps = action_means.max() - action_means
     low, width = task.reward_range[0], reward_width(env, task)

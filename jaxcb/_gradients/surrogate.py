@@ -6,6 +6,7 @@ runs'. A sampled action's own regret is averaged over the actions that might hav
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,9 +17,10 @@ from jax import Array, lax
 from .._blocks.indices import choose
 from .._blocks.sampling import draw_below
 from .._core.errors import InputError
-from .._engine import run
+from .._engine import TracedRun, run
 from .._engine.run import Problem, Setup, State
 from .._engine.streams import Stream, first_draws, round_key
+from .derivatives import has_overrides, with_true_derivatives
 from .instances import by_instance
 from .scores import has_edges, log_likelihood, probed, probed_chance
 
@@ -33,8 +35,7 @@ class Runs(NamedTuple):
 
     horizon: int
     each: int
-    shuffles: bool
-    program: Any
+    program: TracedRun
 
 
 class _Round(NamedTuple):
@@ -47,21 +48,31 @@ class _Round(NamedTuple):
 
 def mean_regret(runs: Runs, problem: Problem) -> Array:
     def one(number: Array) -> Array:
-        setup = _set_up(runs, problem, number)
-        return run.regret(setup, _play(runs, setup)[0])
+        setup = _set_up(problem, number)
+        if not runs.program.loop.can_stop:
+            return run.regret(setup, _play(runs, setup)[0])
+        _, state = lax.while_loop(
+            lambda now: (now[0] < runs.horizon) & (now[1].stopped_at == run.NOT_STOPPED),
+            lambda now: (now[0] + 1, run.play_round(setup, now[1], now[0])),
+            (jnp.int32(0), run.start(setup, False)),
+        )
+        charge = run.charge(run.report(setup, state), problem.gaps, problem.task.horizon)
+        return run.regret(setup, state) + charge
 
     return _over_runs(runs, one).mean()
 
 
 def surrogate(runs: Runs, scored: bool, problem: Problem) -> tuple[Array, Array]:
     """What to differentiate, and the mean regret. `scored` asks for the outcomes' scores too."""
+    traces = () if runs.program.is_built_in else (runs.program.start, runs.program.loop.round)
+    call = with_true_derivatives if any(has_overrides(x.jaxpr) for x in traces) else operator.call
 
     def one(number: Array) -> tuple[Array, _Round]:
-        setup = _set_up(runs, problem, number)
+        setup = _set_up(problem, number)
         # Gaussian and Beta rewards would otherwise be counted twice: by their path and their score.
         held = lax.stop_gradient(setup.problem)
         live = held._replace(policy=setup.problem.policy, task=setup.problem.task)
-        state, rounds = _play(runs, setup._replace(problem=live))
+        state, rounds = _play(runs, setup._replace(problem=live), call=call)
         return run.regret(setup, lax.stop_gradient(state)), rounds
 
     regret, rounds = _over_runs(runs, one)
@@ -73,7 +84,7 @@ def surrogate(runs: Runs, scored: bool, problem: Problem) -> tuple[Array, Array]
     if rounds.log_chance is not None:
         total += (rounds.loss + to_come * rounds.log_chance).sum(1)
     if scored:
-        total += (to_come * log_likelihood(problem.env, *lax.stop_gradient(rounds.seen))).sum(1)
+        total += (to_come * log_likelihood(problem.env, *lax.stop_gradient(rounds.seen[:3]))).sum(1)
     return total.mean(), regret.mean()
 
 
@@ -98,7 +109,7 @@ def edge_term(runs: Runs, problem: Problem) -> Array:
 
 def _probe(runs: Runs, problem: Problem, number: Array) -> tuple[Array, ...]:
     """What forcing an outcome cost, over the chance of that probe; the probe; and its cell."""
-    setup, probes = _set_up(runs, problem, number), problem.task.contexts + 1
+    setup, probes = _set_up(problem, number), problem.task.contexts + 1
     # The shuffle takes only this stream's first key.
     t = draw_below(round_key(setup.words, Stream.SHUFFLE, 1), runs.horizon)
     probe = draw_below(round_key(setup.words, Stream.SHUFFLE, 2), probes)
@@ -112,19 +123,20 @@ def _over_runs(runs: Runs, function: Callable[[Array], Any]) -> Any:
     return jax.vmap(function)(jnp.arange(runs.each, dtype=jnp.uint32))
 
 
-def _set_up(runs: Runs, problem: Problem, number: Array) -> Setup:
-    shuffled = problem.task.actions if runs.shuffles else None
-    draws = first_draws(problem.seed, problem.instance, number, shuffled)
+def _set_up(problem: Problem, number: Array) -> Setup:
+    draws = first_draws(problem.seed, problem.instance, number, problem.ordered)
     return run.set_up(problem._replace(run=number), draws)
 
 
-def _play(runs: Runs, setup: Setup, altered: Any = None) -> tuple[State, _Round]:
+def _play(
+    runs: Runs, setup: Setup, altered: Any = None, call: Callable[..., Any] = operator.call
+) -> tuple[State, _Round]:
     """A run's last state and its rounds. `altered` is a round, and the environment for it.
 
     The rounds go in stretches, each played again on the way back, so that a gradient holds the
     temporaries of one stretch and not of the whole run.
     """
-    stretches, length = _stretches(runs.horizon)
+    stretches, length = stretches_of(runs.horizon)
     spare = stretches * length - runs.horizon
 
     def play_round(state: State, t: Array) -> tuple[State, _Round]:
@@ -132,20 +144,21 @@ def _play(runs: Runs, setup: Setup, altered: Any = None) -> tuple[State, _Round]
         if altered is not None:
             env = choose(t == altered[0], altered[1], setup.problem.env)
             now = setup._replace(problem=setup.problem._replace(env=env))
-        after, record = _recorded_round(now, state, jnp.maximum(t, 0))
+        after, record = call(_recorded_round, now, state, jnp.maximum(t, 0))
         # Spare rounds come first, where the policy is sure to be defined, and are forgotten.
         return choose(t < 0, state, after) if spare else after, record
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
-    def play_stretch(state: State, times: Array) -> tuple[State, _Round]:
-        return lax.scan(play_round, state, times)
+    def play_stretch(state: State, first: Array) -> tuple[State, _Round]:
+        return lax.scan(play_round, state, first + jnp.arange(length, dtype=jnp.int32))
 
-    times = jnp.arange(-spare, runs.horizon, dtype=jnp.int32).reshape(stretches, length)
-    state, rounds = lax.scan(play_stretch, run.start(setup, keeps_last=True), times)
+    firsts = length * jnp.arange(stretches, dtype=jnp.int32) - spare
+    state = call(functools.partial(run.start, keeps_last=True), setup)
+    state, rounds = lax.scan(play_stretch, state, firsts)
     return state, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[spare:], rounds)
 
 
-def _stretches(horizon: int) -> tuple[int, int]:
+def stretches_of(horizon: int) -> tuple[int, int]:
     """How many, and how long: about the root of the horizon, with the fewest rounds to spare."""
     root = math.isqrt(horizon)
     length = min(range(root, root // 2, -1), key=lambda length: -horizon % length)

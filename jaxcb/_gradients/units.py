@@ -38,7 +38,7 @@ def confidence_units(policy: Any, task: Task, by: str, width: Array, times: Arra
 
 def _spread(policy: IndexPolicy, task: Task, by: str, width: Array, t: Array) -> Array:
     """How far apart the indices move for shifts of one reward width, as a root mean square."""
-    shape, dtype = pooled_shape(by, task.actions, task.contexts), task.marginals.dtype
+    shape, dtype = pooled_shape(by, task.actions, task.contexts), task.dtype
     low, high = task.reward_range
     middle = jnp.where(jnp.isfinite(high - low), (low + high) / 2, 0)
     counts = jnp.full(shape, t / (shape[0] * shape[1]) + 1)

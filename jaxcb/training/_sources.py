@@ -1,11 +1,12 @@
 """Where training, and the measurements that follow it, get their environments."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import jax
 import numpy as np
+from jax import Array
 
 from .._blocks.threefry import as_key
 from .._core import checks
@@ -14,6 +15,8 @@ from .._core.contracts import Environment
 from .._core.errors import InputError
 from .._core.stacks import stack
 from ..adversary import Space
+
+Environments = Environment | Sequence[Environment] | Space | Callable[[Array], Environment]
 
 
 class Source(Protocol):
@@ -35,7 +38,7 @@ class Source(Protocol):
         """Those on which the chosen policy is measured."""
 
 
-def source_of(environments: Any, held_out: float, rng: np.random.Generator) -> Source:
+def source_of(environments: Environments, held_out: float, rng: np.random.Generator) -> Source:
     held_out = checks.one_number("held_out", held_out, 0, 0.9)
     if isinstance(environments, list | tuple):
         environments = stack(environments)
@@ -51,11 +54,11 @@ def source_of(environments: Any, held_out: float, rng: np.random.Generator) -> S
     )
 
 
-def size_of(batch: Any) -> int:
+def size_of(batch: Environment) -> int:
     return math.prod(instance_shape(batch))
 
 
-def as_batch(env: Any) -> Environment:
+def as_batch(env: Environment) -> Environment:
     """The instances of `env`, if it is one or many, along a single axis."""
     if not isinstance(env, Environment):
         raise InputError(f"expected a jaxcb.Environment, got {env!r:.80}")
@@ -84,7 +87,7 @@ class _Batch:
 class _Generator:
     holds_out = True
 
-    def __init__(self, draw: Callable[[Any, int], Any], rng: np.random.Generator) -> None:
+    def __init__(self, draw: Callable[[Array, int], Environment], rng: np.random.Generator) -> None:
         self._draw, self._rng = draw, rng
 
     def for_step(self, count: int) -> Environment:
@@ -93,10 +96,10 @@ class _Generator:
     for_choosing = for_testing = for_step
 
 
-def _many(function: Callable[[Any], Any]) -> Callable[[Any, int], Environment]:
+def _many(function: Callable[[Array], Environment]) -> Callable[[Array, int], Environment]:
     """From a function of a key to one of a key and a count. One compilation serves every count."""
 
-    def one(key: Any) -> Environment:
+    def one(key: Array) -> Environment:
         batch = as_batch(function(key))
         return batch[jax.random.randint(jax.random.fold_in(key, 2**31), (), 0, size_of(batch))]
 
@@ -105,7 +108,7 @@ def _many(function: Callable[[Any], Any]) -> Callable[[Any, int], Environment]:
         lambda key, part: jax.vmap(one)(jax.random.split(jax.random.fold_in(key, part), chunk))
     )
 
-    def draw(key: Any, count: int) -> Environment:
+    def draw(key: Array, count: int) -> Environment:
         nonlocal is_traceable
         if is_traceable:
             try:

@@ -2,50 +2,44 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Unpack
 
 import numpy as np
+import optax
 
 from .._core import checks
 from .._core.contracts import Environment, Policy
-from .._core.errors import InputError, warn_caller
-from .._engine import seed_words
+from .._core.errors import InputError
+from .._core.files import PathLike
+from .._engine import RunOptions, RunSpec, Seed, seed_words
 from ..policies._naming import as_policy
-from ._descent import Descent, Diverged, Setting, new_seed
-from ._sources import size_of, source_of
-from ._trained import Trained, TrainingInterrupted, mean_of
+from ._descent import Descent, Setting, new_seed
+from ._fitting import Fit, Measurement, Trained
+from ._sources import Environments, Source, size_of, source_of
 
-USUAL_STEPS = {"gradient": 300, "differences": 60}
-INSTANCES = 32
+_USUAL_STEPS = {"gradient": 300, "differences": 60}
 _CANDIDATES = 10
 # Simulated rounds for each candidate and for the result, within limits on the runs.
 _CHOOSING, _TESTING = (600_000, 256, 4096), (5_000_000, 1024, 32_768)
 _MOST_INSTANCES_MEASURED = 4096
 
 
-class Candidate(NamedTuple):
-    policy: Policy
-    step: int
-    seconds: float
-    rounds: int
-    regret: np.ndarray
-
-
 def train(
     policy: Policy | str,
-    environments: Any,
+    environments: Environments,
     *,
     horizon: int,
-    seed: Any = 0,
+    seed: Seed = 0,
     fields: Sequence[str] | None = None,
     method: str = "auto",
     steps: int | None = None,
     runs: int | None = None,
-    optimizer: Any = None,
+    optimizer: optax.GradientTransformation | None = None,
     held_out: float = 0.25,
-    shuffle_actions: bool = False,
-    batch_size: int = 1,
     progress: Callable[[int, int], None] | None = None,
+    backend: str = "auto",
+    checkpoint: PathLike | Callable[[Policy], object] | None = None,
+    **options: Unpack[RunOptions],
 ) -> Trained:
     """Fit a policy's fields to have the least mean regret over some environments.
 
@@ -64,99 +58,82 @@ def train(
             on the same draws, and suits a few fields. `"auto"` is the gradient where it is valid.
         steps: By default 300 of the gradient, or 60 of differences.
         runs: The runs in a step, spread over up to 32 environments. By default 128 to 512.
-        optimizer: Any optax optimiser, in place of Adam. It moves one vector: an array in units of
-            its first size, and a single number on a logarithmic scale.
+        optimizer: An optax optimiser, in place of Adam. It moves one vector: an array in units of
+            its first size, and a single number on a logarithmic scale. Its `value` is the regret.
         held_out: The share of a batch to keep for the measurement, rounded down.
-        shuffle_actions: Show each run the actions in its own random order.
-        batch_size: Feedback takes effect after every this many rounds.
         progress: Called with the steps done and the total.
+        backend: What plays every simulation, as in `simulate`: the differences, the comparisons
+            and the measurement. A gradient is always taken through `"scan"`, on the same device.
+        checkpoint: A file in which to keep the best policy so far, for `load_policy`, or a function
+            to call with that policy.
+        options: `ties`, `shuffle_actions`, `batch_size` and the like, as in `simulate`.
 
     Raises:
-        TrainingInterrupted: On Ctrl-C, with the best policy so far as its `trained`.
+        TrainingInterrupted: On Ctrl-C or SIGTERM, with the best policy so far as its `trained`.
+
+    Example:
+        ```python
+        env = jaxcb.make_environment("paper-worst-case", actions=4)
+        trained = jaxcb.training.train("ucb:delta=0.01", env, horizon=100, steps=5)
+        print(trained.policy, trained.regret)
+        ```
     """
     started, policy = time.perf_counter(), as_policy(policy)
-    for_source, for_steps, for_judging = np.random.default_rng(np.asarray(seed_words(seed))).spawn(
-        3
-    )
+    rng = np.random.default_rng(np.asarray(seed_words(seed)))
+    for_source, for_steps, for_judging = rng.spawn(3)
     source = source_of(environments, held_out, for_source)
-    setting = Setting(checks.whole_number("horizon", horizon), shuffle_actions, batch_size)
-    choosing, choosing_runs = _measuring(source.for_choosing, horizon, *_CHOOSING)
-    testing, testing_runs = _measuring(source.for_testing, horizon, *_TESTING)
-    trial = choosing, choosing_runs
-    descent = Descent(policy, trial, setting, for_steps, fields=fields, method=method)
-    steps = USUAL_STEPS[descent.method] if steps is None else checks.whole_number("steps", steps)
-    instances, each = step_shape(runs, descent.actions)
-    descent.use_optimizer(optimizer, steps)
-    choosing_seed, testing_seed = new_seed(for_judging), new_seed(for_judging)
-    candidates: list[Candidate] = []
+    setting = Setting(RunSpec(horizon, **options), backend)
+    _require_shared(setting.spec)
+    prior = _Prior(source, setting, for_judging)
+    descent = Descent(policy, prior.choosing, setting, for_steps, fields=fields, method=method)
+    total = _USUAL_STEPS[descent.method] if steps is None else checks.whole_number("steps", steps)
+    shape = descent.step_shape(runs)
+    descent.start(optimizer, total)
 
-    def enter(candidate: Policy) -> None:
-        play = setting.try_out if candidates else setting.play
-        regret = play(candidate, *trial, choosing_seed).regret
-        effort = descent.steps, time.perf_counter() - started, descent.rounds
-        candidates.append(Candidate(candidate, *effort, regret))
+    def on_step() -> None:
+        if progress is not None:
+            progress(descent.budget.done, total)
 
-    def conclude() -> Trained:
-        best = _choose(candidates, source.holds_out)
-        result, initial = (
-            setting.play(each.policy, testing, testing_runs, testing_seed, curve_points=100)
-            for each in (candidates[best], candidates[0])
+    return Fit(policy, descent, prior, started).run(_CANDIDATES, shape, checkpoint, on_step)
+
+
+class _Prior:
+    """The goal of least mean regret."""
+
+    tolerance, changes = 3.0, 0
+
+    def __init__(self, source: Source, setting: Setting, rng: np.random.Generator) -> None:
+        self._source, self._setting, self.is_sample = source, setting, source.holds_out
+        self.choosing = _measuring(source.for_choosing, setting.horizon, *_CHOOSING)
+        self._testing = _measuring(source.for_testing, setting.horizon, *_TESTING)
+        self._choosing_seed, self._testing_seed = new_seed(rng), new_seed(rng)
+
+    def draw(self, policy: Policy, count: int, step: int | None) -> tuple[Environment, np.ndarray]:
+        return self._source.for_step(count), np.full(count, 1 / count)
+
+    def admit(self, policy: Policy, is_brief: bool) -> None:
+        """The environments are the same for every policy."""
+
+    def regret(self, policy: Policy) -> np.ndarray:
+        return self._setting.play(policy, *self.choosing, self._choosing_seed).regret
+
+    def measure(self, policy: Policy, initial: Policy, is_stopped: bool) -> Measurement:
+        (envs, runs), seed = self._testing, self._testing_seed
+        results = (
+            self._setting.play(one, envs, runs, seed, points=100) for one in (policy, initial)
         )
-        return Trained(
-            policy=candidates[best].policy,
-            environments=testing,
-            held_out=source.holds_out,
-            result=result,
-            initial_result=initial,
-            method=descent.method,
-            steps=descent.steps,
-            history=history_of(candidates, best, source.holds_out),
+        return Measurement(envs, self.is_sample, *results)
+
+
+def _require_shared(spec: RunSpec) -> None:
+    """Training draws instances in its own order, which an array beside them would not follow."""
+    if len(checks.shape_of(spec.told_marginals)) > 2:
+        raise InputError(
+            "told_marginals must be one [A, Z] table for all the environments of a training. To "
+            "tell each its own, pass environments.replace(told_marginals=...)"
         )
-
-    enter(policy)
-    weights = np.full(instances, 1 / instances)
-    try:
-        descent.screen(source.for_step(instances), weights, 2 * each)
-        for step in range(1, steps + 1):
-            descent.step(source.for_step(instances), weights, each)
-            if step * _CANDIDATES // steps > (step - 1) * _CANDIDATES // steps:
-                enter(descent.policy)
-            if progress is not None:
-                progress(step, steps)
-        return conclude()
-    except KeyboardInterrupt:
-        if descent.steps > candidates[-1].step:
-            enter(descent.policy)
-        raise TrainingInterrupted(conclude()) from None
-    except Diverged as error:
-        stop_early(error, len(candidates) > 1)
-        return conclude()
-
-
-def stop_early(error: Diverged, has_something: bool) -> None:
-    if not has_something:
-        raise InputError(f"the policy cannot be trained: {error}") from None
-    warn_caller(f"training stopped early, with the best policy so far: {error}", UserWarning)
-
-
-def step_shape(runs: int | None, actions: int) -> tuple[int, int]:
-    """The instances in a step, and the runs of each. A small problem's runs are cheap."""
-    if runs is None:
-        runs = int(np.clip(1024 // actions, 128, 512))
-    runs = checks.whole_number("runs", runs, least=2)
-    instances = int(np.clip(runs // 4, 1, INSTANCES))
-    return instances, -(-runs // instances)
-
-
-def history_of(candidates: list[Candidate], best: int, is_sample: bool) -> Any:
-    import pandas as pd
-
-    rows = [
-        (each.step, each.seconds, each.rounds, *mean_of(each.regret, is_sample), place == best)
-        for place, each in enumerate(candidates)
-    ]
-    columns = ["step", "seconds", "rounds", "regret", "standard_error", "chosen"]
-    return pd.DataFrame(rows, columns=columns)
+    if checks.shape_of(spec.optimum):
+        raise InputError("optimum must be one number for all the environments of a training")
 
 
 def _measuring(
@@ -166,10 +143,3 @@ def _measuring(
     runs = int(np.clip(rounds // horizon, least, most))
     envs = take(min(runs // 2, _MOST_INSTANCES_MEASURED))
     return envs, max(2, runs // size_of(envs))
-
-
-def _choose(candidates: list[Candidate], is_sample: bool) -> int:
-    """The last within three standard errors of the best, whose lead is partly luck."""
-    lowest = min(candidates, key=lambda each: each.regret.mean()).regret
-    excesses = [mean_of(each.regret - lowest, is_sample) for each in candidates]
-    return max(place for place, (mean, error) in enumerate(excesses) if mean <= 3 * error)

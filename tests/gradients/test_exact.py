@@ -11,6 +11,7 @@ from scipy import stats
 
 import jaxcb
 from jaxcb import Outcome, TabularEnvironment, Tally, expected_regret
+from jaxcb._core import memory
 
 slow = pytest.mark.slow
 MARGINALS = jnp.array([[0.7, 0.3], [0.25, 0.75]])
@@ -22,7 +23,7 @@ HORIZON, KEYS = 4, jax.random.split(jax.random.key(0), 40)
 class Pooled(jaxcb.SoftmaxPolicy):
     """Reads the marginals, and never starts with action 1."""
 
-    weights: Any = jaxcb.field(default=(3.0, 1.0), ndim=1)
+    weights: Any = jaxcb.field(default=(3.0, 1.0), ndim=1, by_action=False)
 
     def init(self, task):
         return Tally.by_context(task), Tally.by_action(task)
@@ -130,7 +131,7 @@ def test_a_recurrent_policy_that_gives_its_own_log_probabilities():
     ("name", "told"), [("ucb:delta=0.9", None), ("c-ucb:delta=0.9", MARGINALS)]
 )
 def test_the_tables_under_a_deterministic_policy(name, told):
-    assert_matches_enumeration(jaxcb.make_policy(name), False, MARGINALS, MEANS, told)
+    assert_matches_enumeration(jaxcb.make_policy(name), False, MARGINALS, MEANS, told, ties="first")
 
 
 @slow
@@ -277,7 +278,9 @@ def test_a_second_derivative_and_a_traced_horizon_are_refused():
 @slow
 def test_a_nan_logit_is_an_error_and_never_a_number():
     policy = Pooled(jnp.array([jnp.nan, 1.0]))
-    with pytest.raises(jaxcb.InputError, match="NaN"):
+    with pytest.raises(
+        jaxcb.InputError, match=r"round 1 of run \d+ went wrong.*NaN index for action 0"
+    ):
         expected_regret(policy, ENV, horizon=4, key=0)
     slope = jax.grad(lambda policy: expected_regret(policy, ENV, horizon=4, key=0))(policy)
     assert np.isnan(slope.weights).all()
@@ -289,3 +292,58 @@ def test_the_memory_of_a_long_horizon():
     slope = jax.grad(lambda p: expected_regret(p, envs, horizon=5000, runs=4, key=0).mean())
     memory = jax.jit(slope).lower(jaxcb.make_policy("learned")).compile().memory_analysis()
     assert memory.temp_size_in_bytes < 50 * 32 * 4 * 5000
+
+
+@slow
+def test_a_gradient_that_cannot_fit_is_refused(monkeypatch):
+    class Bulky(Recurrent):
+        def init(self, task):
+            return jnp.ones(250_000)
+
+        def act(self, state, task, t, key):
+            return super().act(state[:2], task, t, key)
+
+        def update(self, state, task, choice, outcome):
+            return jnp.sin(self.rate * state + outcome.reward * state.sum())
+
+    def slope(policy, **sizes):
+        return jax.eval_shape(jax.grad(lambda p: expected_regret(p, ENV, key=0, **sizes)), policy)
+
+    monkeypatch.setattr(memory, "total_memory", lambda: 4 * 10**9)
+    with pytest.raises(jaxcb.InputError, match="1,000 runs of 1,000,000 rounds would need"):
+        slope(Recurrent(), horizon=10**6, runs=1000)
+    # Each run keeps 100 states of a megabyte, and the temporaries of 100 rounds.
+    with pytest.raises(jaxcb.InputError, match="64 runs of 10,000 rounds would need"):
+        slope(Bulky(), horizon=10**4, runs=64)
+    assert slope(Bulky(), horizon=10**4, runs=4).rate.shape == ()
+
+
+@slow
+def test_an_environment_that_does_not_pay_its_means_is_refused():
+    class Slip(OnlyMeans):
+        def step(self, state, action, noise):
+            return state, Outcome(0, noise > self.chances[action])
+
+    def regret(rate, kind):
+        return expected_regret(Recurrent(rate), kind(jnp.array([0.2, 0.8])), horizon=4, key=0)
+
+    for attempt in (regret, jax.grad(regret)):
+        with pytest.raises(jaxcb.InputError, match=r"Slip pays action . a mean of"):
+            attempt(2.0, Slip)
+    assert jax.grad(regret)(2.0, OnlyMeans) < 0
+
+
+@slow
+def test_a_sum_that_stops_growing_is_refused():
+    class Summing(Recurrent):
+        def init(self, task):
+            return jnp.zeros(2, jnp.float16)
+
+        def act(self, state, task, t, key):
+            return jaxcb.Choice(t % 2)
+
+        def update(self, state, task, choice, outcome):
+            return state.at[choice.action].add(outcome.reward.astype(state.dtype))
+
+    with pytest.raises(jaxcb.InputError, match=r"sum at .*test_exact\.py.* too large"):
+        expected_regret(Summing(), ENV, horizon=20_000, runs=2, key=0)

@@ -127,6 +127,7 @@ def test_gradients_match_finite_differences_and_stay_finite_at_the_edges(policy)
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
 
 
+@pytest.mark.slow
 def test_gradients_are_finite_at_the_edges_in_float32():
     for marginals in (np.eye(3)[[0, 0, 1]], np.eye(3)[[0, 0, 0]]):
         for means in (np.zeros((3, 3)), np.ones((3, 3)), np.eye(3)):
@@ -134,6 +135,7 @@ def test_gradients_are_finite_at_the_edges_in_float32():
             assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
 
 
+@pytest.mark.slow
 def test_it_is_close_to_the_exact_regret_on_the_papers_worst_case():
     env = jaxcb.make_environment("paper-worst-case")
     exact = jaxcb.simulate("c-ucb", env, horizon=5000, runs=128, shuffle_actions=True).mean
@@ -167,6 +169,7 @@ def test_it_matches_numpy_and_any_horizon_reuses_the_program(count_compilations)
     assert 0 < long < 1e-4 * 2 * 10**9
 
 
+@pytest.mark.slow
 def test_the_scale_and_offset_of_an_index_make_no_difference():
     def both(*fields):
         policy = Rescaled(*map(np.float32, fields))
@@ -189,6 +192,7 @@ def test_a_policy_that_samples_is_close_to_its_exact_regret(policy):
     assert smoothed(jnp.arange(1024)).mean() == pytest.approx(exact, rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_users_own_soft_play_is_followed_and_differentiated():
     gaps = ENV.action_means().max() - ENV.action_means()
     regret = jax.value_and_grad(lambda policy: smoothed_regret(policy, ENV, horizon=10**5))
@@ -255,6 +259,7 @@ def test_noise_that_cannot_fit_in_memory_is_refused():
         draw_noise(jax.random.key(0), 100_000, (10_000, 1000), float)
 
 
+@pytest.mark.slow
 def test_the_learner_acts_on_what_it_is_told():
     env = jaxcb.TabularEnvironment([[0.9, 0.1], [0.1, 0.9]], [[0.9, 0.1]] * 2)
     lie = env.marginals[::-1]
@@ -264,6 +269,7 @@ def test_the_learner_acts_on_what_it_is_told():
     assert smoothed_regret("c-ucb", env.replace(told_marginals=lie), horizon=5000) == lied_to
 
 
+@pytest.mark.slow
 def test_hac_ucb_switches_where_c_ucb_is_stuck():
     env = jaxcb.make_environment("paper-worst-case")
     policy = HACUCB(trust_marginals=True)
@@ -347,6 +353,7 @@ def test_an_absorb_that_matches_its_update_is_accepted_under_jit():
     assert 0 < regret(ENV) < 20
 
 
+@pytest.mark.slow
 def test_a_field_that_acts_in_jumps_gets_an_error_and_not_a_zero():
     def regret(explore, bonus):
         return smoothed_regret(support.Committing(explore, bonus), ENV, horizon=100)
@@ -383,3 +390,17 @@ def test_a_traced_stack_of_policies_is_refused():
     regret = jax.jit(lambda delta: smoothed_regret(jaxcb.policies.UCB(delta), ENV, horizon=10))
     with pytest.raises(jaxcb.InputError, match="one policy"):
         regret(np.array([0.1, 0.2]))
+
+
+def test_an_integer_that_overflows_is_named():
+    class Squaring(support.ByAction):
+        def index(self, state, task, t, key):
+            return state.mean + jnp.sqrt(jnp.log(task.horizon**2)) * state.inverse_root
+
+    def regret(horizon):
+        return smoothed_regret(Squaring(), ENV, horizon=horizon, steps=8)
+
+    assert 0 < regret(46_340) < 46_340
+    with pytest.raises(jaxcb.InputError, match=r"overflowed at .*test_smoothed\.py"):
+        regret(65_537)
+    assert np.isnan(jax.jit(regret)(65_537))

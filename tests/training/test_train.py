@@ -4,6 +4,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from scipy.special import expit
 
@@ -149,10 +150,32 @@ def test_an_equinox_network_trains_and_ctrl_c_keeps_the_best(tmp_path):
 
 @slow
 def test_the_start_is_kept_if_steps_only_harm_it():
-    import optax
-
     trained = train(Leaning(2.1), EITHER_ORDER[0], horizon=16, steps=10, optimizer=optax.scale(1.0))
     assert trained.policy.place == 2.1 and trained.history["chosen"].tolist()[0]
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optax.chain(optax.adam(0.05), optax.contrib.reduce_on_plateau()),
+        pytest.param(optax.polyak_sgd(0.1), marks=slow),
+    ],
+    ids=["plateau", "polyak"],
+)
+def test_an_optimiser_may_read_the_loss(optimizer):
+    options = {"horizon": 16, "fields": ["place"], "steps": 60, "optimizer": optimizer}
+    assert train(Leaning(), EITHER_ORDER[0], **options).policy.place == pytest.approx(2, abs=0.3)
+
+
+@slow
+def test_training_cannot_learn_where_the_best_action_is_listed():
+    # With ties going first, a bonus near 0 would never leave the first action, which is the best.
+    env = jaxcb.make_environment("paper-worst-case")
+    trained = train("ucb:scale=1", env, horizon=1000, fields=["scale"], steps=10)
+    backwards = TabularEnvironment(env.marginals[::-1], env.means[::-1])
+    there = jaxcb.simulate(trained.policy, backwards, horizon=1000, runs=512)
+    error = np.hypot(there.standard_error, trained.standard_error)
+    assert there.mean < 10 and abs(there.mean - trained.regret) < 4 * error + 1e-3
 
 
 @slow
@@ -161,11 +184,8 @@ def test_hardening_finds_the_minimax_lean():
     space = Space(marginals=np.ones((2, 1)))
 
     class Uneven(Leaning):
-        def reorder_actions(self, order):
-            return self.replace(unused=order[0].astype(float))
-
         def logits(self, state, task, t):
-            return jnp.array([self.place, 0]) * (1 - 2 * self.unused)
+            return jnp.array([self.place, 0])
 
     hardened = harden(Uneven(1.5), space, horizon=16, fields=["place"], attacks=3, effort=0.02)
     assert abs(hardened.policy.place) < 0.25
@@ -216,6 +236,10 @@ def test_fields_stay_where_the_policys_checks_allow():
         ("ucb", {"method": "gradients"}, "Did you mean 'gradient'"),
         ("ucb:delta=[0.1,0.2]", {}, "one policy"),
         ("ucb", {"optimizer": "adam"}, "optax"),
+        ("ucb", {"optimizer": optax.lbfgs()}, "asks for value_fn, as a line search"),
+        ("ucb", {"optimizer": optax.lookahead(optax.sgd(1), 5, 0.5)}, "optimizer cannot be used"),
+        ("ucb", {"optimum": [0.7, 0.8]}, "optimum must be one number"),
+        ("ucb", {"told_marginals": np.ones((2, 2, 1))}, "one .A, Z. table for all"),
         ("ucb", {"environments": "random-benign"}, "must be an environment"),
         ("ucb", {"environments": lambda key: 3}, "expected a jaxcb.Environment"),
         ("ucb", {"steps": 0}, "steps must be"),
