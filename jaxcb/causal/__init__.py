@@ -5,7 +5,8 @@ Nothing here imports JAX.
 
 from ._builtin import PROBLEM_NAMES, Problem, figure_1, make_problem
 from ._explain import Explanation, explain
-from ._files import parse_network, read_network
+from ._files import parse_network
+from ._files import read_network as read_network
 from ._graph import CausalGraph
 from ._intervention_sets import intervention_sets
 from ._layout import Layout
@@ -35,7 +36,6 @@ __all__ = [
     "intervention_sets",
     "make_problem",
     "parse_network",
-    "read_network",
     "suggest_context",
     "tabulate",
     "verdict",

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import product
+from itertools import combinations, product
 from typing import Any, Literal
 
 import numpy as np
 
 from .._core.errors import InputError, unknown_name
+from .._core.plain import whole_number
 from . import _limits
 from ._intervention_sets import KINDS, Projection
 from ._models import Model, graph_of, reward_node
@@ -16,7 +17,7 @@ from ._network import Network
 
 Intervention = dict[str, str]
 Intervene = str | Iterable[str | Mapping[str, Any]]
-Combine = Literal["single", "joint", "subsets", "mis", "pomis"]
+Combine = Literal["single", "joint", "subsets", "mis", "pomis"] | int
 
 _COMBINATIONS = ("single", "joint", "subsets", *KINDS)
 _EXPECTED = "a list of nodes, or of mappings from node to state"
@@ -52,7 +53,7 @@ class ActionSet:
         combine: Combine,
         reward: object = None,
     ) -> None:
-        if combine not in _COMBINATIONS:
+        if isinstance(combine, str) and combine not in _COMBINATIONS:
             raise unknown_name("value of combine", combine, _COMBINATIONS)
         if not isinstance(include_null, bool | np.bool_):
             raise InputError(f"include_null: expected True or False, got {brief(include_null)}")
@@ -66,6 +67,13 @@ class ActionSet:
         targets = [(item,) if isinstance(item, str) else tuple(item) for item in self._items]
         if combine == "joint":
             targets = [named]
+        elif not isinstance(combine, str):
+            size = whole_number("combine", combine, most=len(named))
+            advice = "Intervene on fewer nodes."
+            _limits.check_size(
+                "number of actions", math.comb(len(named), size), _limits.ACTIONS, advice
+            )
+            targets = list(combinations(named, size))
         elif combine in KINDS:
             targets = self._sets_from_graph(named, reward, bool(include_null))
             include_null = () in targets
@@ -125,7 +133,7 @@ class ActionSet:
     def _sets_from_graph(
         self, settable: tuple[str, ...], reward: object, include_null: bool
     ) -> list[tuple[str, ...]]:
-        graph, kind = graph_of(self._model), self._combine
+        graph, kind = graph_of(self._model), str(self._combine)
         projection = Projection(graph, reward_node(graph, reward), settable)
         if (sets := projection.listed(kind, _limits.INTERVENTION_SETS)) is None:
             raise InputError(

@@ -1,7 +1,8 @@
 """Exact interventional laws, by variable elimination on the network with edges cut.
 
 The order of elimination is chosen here, from the graph alone, so that its cost is known before
-any table is made. opt_einsum then carries out each step.
+any table is made. opt_einsum then carries out each step. Its own greedy order takes up to a hundred
+times the work on the Munin network.
 """
 
 import heapq

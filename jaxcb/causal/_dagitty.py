@@ -1,5 +1,6 @@
 """Reads the graph syntax of dagitty (dagitty.net), which takes in most of Graphviz's DOT."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,10 @@ _OTHER_GRAPH_TYPES = {"pdag", "cpdag", "mpdag", "mag", "pag", "graph"}
 _SHORT_MARKS = {"e": "exposure", "o": "outcome", "a": "adjusted", "s": "selected"}
 _SHORT_MARKS |= {"u": "latent", "l": "latent"}
 _DEEPEST_GROUP = 50
+_SPACES = re.compile(r"[^\S\r\n]+")
+_SYMBOL = re.compile(r"[^\W\d_](?:[_.]?\d+|_\w)?")  # x, Z1 or U_y
+_JOINED_LEFT = re.compile(r"(?:->|<-)\s*\Z")
+_JOINED_RIGHT = re.compile(r"\s*(?:->|<-|\[)")
 
 _Attributes = dict[str, str]
 _Defaults = dict[str, _Attributes]
@@ -34,7 +39,17 @@ def parse_dagitty(text: str) -> tuple[dict[str, _Attributes], list[tuple[str, st
     """The nodes with their attributes, and the edges as (node, arrow, node)."""
     parser = _Parser(text)
     parser.graph()
+    parser.refuse_spaced_names()
     return parser.nodes, parser.edges
+
+
+@dataclasses.dataclass
+class _Run:
+    """Nodes named one after another, with no quotes and only spaces between them."""
+
+    words: list[str]
+    start: int
+    end: int
 
 
 class _Parser:
@@ -46,6 +61,7 @@ class _Parser:
         self.advance()
         self.nodes: dict[str, _Attributes] = {}
         self.edges: list[tuple[str, str, str]] = []
+        self.runs: list[_Run] = []
 
     def advance(self) -> str:
         passed = self.value
@@ -144,7 +160,7 @@ class _Parser:
             if keyword in defaults and (self.kind, self.value) == ("mark", "["):
                 defaults[keyword] |= self.attributes()
                 return [], False
-            left = self.declare(name, defaults)
+            left = self.declare(start, name, defaults)
         members = list(left)
         edges: list[tuple[str, str, str]] = []
         while self.kind == "arrow":
@@ -152,7 +168,7 @@ class _Parser:
                 self.fail(f"a dag has only the edges ->, <- and <->, got {self.value}")
             arrow = self.advance()
             if (right := self.subgraph(defaults, depth)) is None:
-                right = self.declare(self.name(), defaults)
+                right = self.declare(self.position, self.name(), defaults)
             edges += product(left, [arrow], right)
             members += right
             left = right
@@ -172,9 +188,49 @@ class _Parser:
                 self.advance()
         return self.group(defaults, depth + 1) if self.accept("{") else None
 
-    def declare(self, node: str, defaults: _Defaults) -> list[str]:
+    def declare(self, start: int, node: str, defaults: _Defaults) -> list[str]:
         self.nodes.setdefault(node, dict(defaults["node"]))
+        is_bare = self.text[start] != '"'
+        end = start + len(node) if is_bare else start
+        if is_bare and self.runs and _SPACES.fullmatch(self.text, self.runs[-1].end, start):
+            self.runs[-1].words.append(node)
+            self.runs[-1].end = end
+        else:
+            self.runs.append(_Run([node], start, end))
         return [node]
+
+    def refuse_spaced_names(self) -> None:
+        """A space may end a statement, so `a -> blood pressure` would silently be three nodes."""
+        certain = {run.words[0] for run in self.runs if len(run.words) == 1}
+        body = self.text[self.runs[0].start : self.runs[-1].end]
+        # Where nothing but spaces ends a statement, one known node shows that this space does.
+        enough = all if re.search(r"[;\r\n]", body) else any
+        for run in self.runs:
+            words, name = run.words, " ".join(run.words)
+            if len(set(words)) == 1:
+                continue
+            before = self.text[max(run.start - 200, 0) : run.start]
+            left, right = _JOINED_LEFT.search(before), _JOINED_RIGHT.match(self.text, run.end)
+            if name in self.nodes:
+                are_apart = False
+            elif all(map(_SYMBOL.fullmatch, words)) or all(map(str.isdecimal, words)):
+                are_apart = True
+            elif left and right:
+                are_apart = enough(word in certain for word in words) and (
+                    len(words) == 2 or certain.issuperset(words[1:-1])
+                )
+            elif left or right:  # Nodes may be listed before the first edge, which repeats one.
+                are_apart = not left and words[-1] in words[:-1]
+            else:  # A list of nodes has commas or spaces, and not both.
+                are_apart = not (
+                    before.rstrip().endswith(",") or self.text.startswith(",", run.end)
+                )
+            if not are_apart:
+                self.position = run.start
+                self.fail(
+                    f"{brief(name)} may be one node or {len(words)}. Put the name in double "
+                    "quotes, or end the statement with ';' between the nodes"
+                )
 
     def attributes(self) -> _Attributes:
         found = {}

@@ -10,6 +10,7 @@ from .._core.errors import InputError
 from .._core.files import source_path
 from . import _limits
 from ._bif import parse_bif
+from ._graph_formats import GML, GRAPHML, TETRAD
 from ._names import Names, brief
 from ._network import Network
 from ._xmlbif import parse_xmlbif
@@ -36,6 +37,10 @@ _OTHER_FORMATS = {
         "a graph in dagitty or DOT text, which has no probabilities",
         "CausalGraph.from_dagitty reads its text.",
     ),
+    f"{GML}|{GRAPHML}|{TETRAD}": (
+        "a graph in GML, GraphML or Tetrad's text, which has no probabilities",
+        "CausalGraph.from_dagitty reads its text.",
+    ),
 }
 
 
@@ -48,6 +53,12 @@ def read_network(path: str | os.PathLike[str], *, hidden: Names = ()) -> Network
 
     Raises:
         ValueError: With the file, the line and the cause.
+
+    Example:
+        ```python
+        jaxcb.causal.write_network(jaxcb.causal.make_problem("asia").network, "asia.bif")
+        print(jaxcb.read_network("asia.bif").table("dysp"))
+        ```
     """
     file = source_path(path)
     try:

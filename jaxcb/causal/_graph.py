@@ -6,6 +6,7 @@ import networkx as nx
 
 from .._core.errors import InputError
 from ._dagitty import parse_dagitty
+from ._graph_formats import parse_other_format
 from ._layout import Layout, layered_layout
 from ._marks import as_dag, drawn_arrow
 from ._names import Names, as_list, as_name, as_names, brief, known_name, known_nodes
@@ -45,7 +46,9 @@ class CausalGraph:
         self._hidden = frozenset(known_nodes(hidden, dag, "hidden"))
 
     @classmethod
-    def from_networkx(cls, graph: nx.DiGraph, *, hidden: Names = ()) -> "CausalGraph":
+    def from_networkx(
+        cls, graph: nx.DiGraph, *, hidden: Names = (), observed: Names = ()
+    ) -> "CausalGraph":
         """Copies a directed graph, whose attributes are read as `from_dagitty` reads them.
 
         A node is hidden by a true `hidden` or `latent` attribute, or by a false `observed`.
@@ -57,19 +60,23 @@ class CausalGraph:
         marked = {name: node | data for name, data in graph.nodes.items()}
         arrows = [(a, drawn_arrow(a, "->", b, edge | data), b) for a, b, data in graph.edges.data()]
         stated = {*as_names(getattr(graph, "latents", ()), "graph"), *as_names(hidden, "hidden")}
-        nodes, edges, every_hidden = as_dag(marked, arrows, stated)
+        nodes, edges, every_hidden = as_dag(marked, arrows, stated, observed)
         return cls(edges, nodes=nodes, hidden=every_hidden)
 
     @classmethod
-    def from_dagitty(cls, text: str, *, hidden: Names = ()) -> "CausalGraph":
+    def from_dagitty(cls, text: str, *, hidden: Names = (), observed: Names = ()) -> "CausalGraph":
         """Reads text such as `dag { U [latent]; U -> A -> Z -> Y <- U }`, or a DOT `digraph`.
 
         `a <-> b`, or `dir=both`, adds a hidden common cause. `[latent]` and `observed=no` hide a
-        node. Undirected edges, selected nodes and unknown marks are refused.
+        node. Undirected edges, selected nodes and unknown marks are refused. So is a node that is
+        only drawn dashed, until it is named in `hidden` or `observed`. The text may also be GML,
+        GraphML or Tetrad's.
         """
         if not isinstance(text, str):
             raise InputError(f"text: expected dagitty text, got {brief(text)}")
-        nodes, edges, every_hidden = as_dag(*parse_dagitty(text), hidden)
+        if (graph := parse_other_format(text)) is not None:
+            return cls.from_networkx(graph, hidden=hidden, observed=observed)
+        nodes, edges, every_hidden = as_dag(*parse_dagitty(text), hidden, observed)
         return cls(edges, nodes=nodes, hidden=every_hidden)
 
     @property

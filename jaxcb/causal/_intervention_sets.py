@@ -48,9 +48,10 @@ def intervention_sets(
         The sets, smallest first, and then in the order of the graph's nodes.
 
     Example:
-        >>> graph = CausalGraph.from_dagitty("dag { Z -> X -> Y; X <-> Y }")
-        >>> intervention_sets(graph, reward="Y")
-        [{'Z'}, {'X'}]
+        ```python
+        graph = jaxcb.causal.CausalGraph.from_dagitty("dag { Z -> X -> Y; X <-> Y }")
+        assert jaxcb.causal.intervention_sets(graph, reward="Y") == [{"Z"}, {"X"}]
+        ```
 
     Reference:
         Lee and Bareinboim (2018, 2019).

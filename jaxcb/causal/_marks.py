@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._core.errors import InputError, warn_caller
-from ._names import Names, as_names, brief
+from .._core.errors import InputError
+from ._names import Names, as_names, brief, known_nodes
 from ._paths import fresh_name
 
 Attributes = Mapping[Any, Any]
@@ -93,18 +93,24 @@ def drawn_arrow(one: object, arrow: str, other: object, attributes: Attributes) 
 
 
 def as_dag(
-    nodes: Mapping[Any, Attributes], edges: Iterable[tuple[Any, str, Any]], stated: Names
+    nodes: Mapping[Any, Attributes],
+    edges: Iterable[tuple[Any, str, Any]],
+    stated_hidden: Names,
+    stated_observed: Names,
 ) -> tuple[list[Any], list[tuple[Any, Any]], set[str]]:
     """The nodes, the edges and the hidden nodes. `a <-> b` becomes a hidden common cause."""
     hidden = {str(node) for node, attributes in nodes.items() if is_hidden(node, attributes)}
-    hidden |= set(as_names(stated, "hidden"))
-    if dashed := [str(n) for n in nodes if str(n) not in hidden and _is_only_dashed(nodes[n])]:
-        warn_caller(
-            f"the dashed nodes {brief(dashed)} are taken as observed. If they are not, pass them "
-            "as hidden=; if they are, mark them observed=yes.",
-            UserWarning,
-        )
+    hidden |= set(as_names(stated_hidden, "hidden"))
     names, directed = set(map(str, nodes)), []
+    observed = set(known_nodes(stated_observed, names, "observed"))
+    if both := sorted(hidden & observed):
+        raise InputError(f"observed: the nodes {brief(both)} are also marked or passed as hidden")
+    settled = hidden | observed
+    if dashed := [str(n) for n in nodes if str(n) not in settled and _is_only_dashed(nodes[n])]:
+        raise InputError(
+            f"the dashed nodes {brief(dashed)} may or may not be hidden, which can change a "
+            "verdict. Pass each in hidden= or observed=, or mark it observed=no or observed=yes"
+        )
     confounded: dict[tuple[str, ...], None] = {}
     for one, arrow, other in edges:
         if arrow == "<->":
@@ -122,5 +128,7 @@ def as_dag(
 def _is_only_dashed(attributes: Attributes) -> bool:
     """Many draw a hidden node dashed, but not all do."""
     texts = _texts(attributes)
-    is_stated = texts.keys() & (_OBSERVED | _HIDDEN)
-    return not is_stated and bool(re.search("dashed|dotted", texts.get("style", "")))
+    if any(texts[key] not in _ABSENT for key in texts.keys() & (_OBSERVED | _HIDDEN)):
+        return False
+    drawing = (value for key, value in texts.items() if not _CAPTIONS.fullmatch(key))
+    return any(re.search(r"\b(dashed|dotted)\b", value) for value in drawing)

@@ -67,6 +67,12 @@ def suggest_context(
         observable: The nodes to choose from; by default all that are not hidden. The reward's
             node is never chosen.
         sizes: For a `CausalGraph`, each node's number of states, where it is not 2.
+
+    Example:
+        ```python
+        asia = jaxcb.causal.make_problem("asia").network
+        print(jaxcb.causal.suggest_context(asia, intervene=["smoke", "tub"], reward="dysp").context)
+        ```
     """
     graph = graph_of(model)
     actions = ActionSet(model, intervene, include_null, combine, reward)

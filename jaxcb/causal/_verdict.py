@@ -70,6 +70,12 @@ def verdict(
         reward: The reward's node, or a reward as `tabulate` takes it.
         rule: The one rule to ask. By default that is Theorem 3.3 with the null action and
             Theorem 3.4 without it, and regime nodes where the theorem does not apply.
+
+    Example:
+        ```python
+        graph = jaxcb.causal.CausalGraph.from_dagitty("dag { A -> Z -> Y }")
+        print(jaxcb.causal.verdict(graph, intervene="A", context="Z", reward="Y"))
+        ```
     """
     if rule not in (None, *_TITLES):
         raise unknown_name("rule", rule, _TITLES)

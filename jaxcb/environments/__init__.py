@@ -1,6 +1,9 @@
-"""The tabular environment and its reward laws. `jaxcb.make_environment` gives the named ones."""
+"""Linear models, the casino, and laws of rewards. `jaxcb.make_environment` gives more by name."""
 
+from ._casino import Casino
+from ._linear_sem import LinearSEM
 from ._rewards import Bernoulli, Beta, Empirical, Gaussian
-from ._tabular import TabularEnvironment
+from ._structure import Structure
+from ._tabular import TabularEnvironment as TabularEnvironment
 
-__all__ = ["Bernoulli", "Beta", "Empirical", "Gaussian", "TabularEnvironment"]
+__all__ = ["Bernoulli", "Beta", "Casino", "Empirical", "Gaussian", "LinearSEM", "Structure"]

@@ -19,6 +19,7 @@ from .._core.contracts import Environment, Outcome
 from .._core.errors import InputError
 from .._core.pytree import field, is_traced
 from .._core.task import CausalModel
+from ._structure import Structure
 
 CONFOUNDER_CHANCE = 0.4
 _BITS_PER_UNIFORM = 24
@@ -104,7 +105,7 @@ class Causes(Environment):
 
     @property
     def told_model(self) -> CausesModel:
-        return CausesModel(self.chances, self.are_coins, **_structure(*self.chances.shape))
+        return CausesModel(self.chances, self.are_coins, **_told(*self.chances.shape))
 
     @takes_batches
     def action_means(self) -> Any:
@@ -115,6 +116,12 @@ class Causes(Environment):
         parts = [alone, 0 * alone, 0 * alone + 1, numeric.repeat(alone, 2 * causes - 2, -1)]
         is_one = numeric.concatenate(parts + [first] * (settings > 1), -1)
         return levels[..., :1] * (1 - is_one) + levels[..., 1:] * is_one
+
+    def _least_scale(self, *, given_context: bool) -> float:
+        # That of the action that sets nothing, under which both levels occur.
+        chance = (self.chances[..., 0] * setting_weights(self.chances.shape[-2])).sum(-1)
+        marginals = np.stack([1 - chance, chance], -1)[..., None, :]
+        return self.rewards._least_scale(marginals, self.levels[..., None, :], given_context)
 
     def noise(self, key: Array) -> Any:
         spare, for_reward = uniform_pair(key)
@@ -134,22 +141,19 @@ def node_names(settings: int, causes: int) -> tuple[str, ...]:
     return (*(f"X{cause + 1}" for cause in range(causes)), *["Z"] * (settings > 1))
 
 
-@functools.lru_cache(maxsize=8)
-def _structure(settings: int, causes: int) -> dict[str, Any]:
-    from ..causal import CausalGraph
-
+def structure_of(settings: int, causes: int) -> Structure:
     nodes = node_names(settings, causes)
     edges = [(cause, "Y") for cause in nodes[:causes]]
     edges += [(confounder, cause) for confounder in nodes[causes:] for cause in nodes[:causes]]
-    interventions = np.full((2 * len(nodes) + 1, len(nodes)), -1, np.int8)
-    slots = np.arange(2 * len(nodes))
-    interventions[1 + slots, slots // 2] = slots % 2
-    interventions.flags.writeable = False
-    return {
-        "graph": CausalGraph(edges, nodes=nodes),
-        "nodes": nodes,
-        "interventions": interventions,
-    }
+    actions = (), *(((place, state),) for place in range(len(nodes)) for state in (0, 1))
+    return Structure((*nodes, "Y"), tuple(edges), (), nodes, (2,) * causes, actions)
+
+
+@functools.lru_cache(maxsize=8)
+def _told(settings: int, causes: int) -> dict[str, Any]:
+    told = structure_of(settings, causes).told()
+    told["interventions"].flags.writeable = False
+    return told
 
 
 def _coins(words: Array, can_be_one: Array, node: Array, value: Array) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from .._core.pytree import PyTree
-from ._sampler import Settings, padded, strides_of
+from ._sampler import Settings, filled_out, padded, strides_of
 
 if TYPE_CHECKING:
     from ..causal import Network
@@ -92,6 +92,34 @@ class Likelihood(PyTree):
         form = shape[0], shape[2], nodes.shape[1]
         chosen = np.array(terms, np.int32).reshape(len(settings), len(groups))
         return cls(logs, places, nodes.reshape(form), strides.reshape(form), chosen)
+
+    @classmethod
+    def padded(cls, members: Sequence["Likelihood | None"]) -> Sequence["Likelihood | None"]:
+        """Filled out to one shape, so that they can be stacked. If any is None, all are."""
+        known = [each for each in members if each is not None]
+        if len(known) < len(members):
+            return [None] * len(members)
+        logs, places, seen, terms = (
+            np.max([getattr(each, name).shape for each in known], 0)
+            for name in ("logs", "places", "seen", "terms")
+        )
+
+        def filled(one: Likelihood) -> Likelihood:
+            # A spare table changes no product, and a spare state adds nothing to a sum.
+            own = filled_out(one.places, (*one.places.shape[:2], places[2]), _ONE)
+            own = filled_out(own, (places[0] + 1, *places[1:]), _ZERO)
+            # The last term is 1, and stands for the groups that this network lacks.
+            own[len(one.places) :, 0] = _ONE
+            form = seen[0] + 1, *seen[1:]
+            return cls(
+                filled_out(one.logs, logs, 0),
+                own,
+                filled_out(one.seen, form, 0),
+                filled_out(one.strides, form, 0),
+                filled_out(one.terms, terms, places[0]),
+            )
+
+        return list(map(filled, known))
 
     def __call__(self, context: Array) -> Array:
         """`[A]`, in logs."""

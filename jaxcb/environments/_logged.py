@@ -1,86 +1,56 @@
-"""Environments from experiments' logs. The reader is imported late, since pandas is slow."""
+"""Environments from experiments' logs."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+import inspect
+from typing import Any
 
+import numpy as np
+
+from .._logs import Log, Tables, pull_towards_end, read_log
 from ._rewards import Bernoulli, Empirical
 from ._tabular import TabularEnvironment
 
-if TYPE_CHECKING:
-    from .._logs import Log
 
-
-def from_table(
-    source: Any,
-    *,
-    action: str | Sequence[str],
-    context: str | Sequence[str],
-    reward: str | tuple[str, Any],
-    reward_range: tuple[float, float] | None = None,
-    count: str | None = None,
-    cuts: Mapping[str, float | Sequence[float]] | None = None,
-    quantiles: Mapping[str, int | Sequence[float]] | None = None,
-    held_out: float | None = None,
-    seed: int = 0,
-    missing: Literal["error", "drop", "label"] = "error",
-    similar_labels: Literal["error", "merge", "keep"] = "error",
-    sheet: str | None = None,
-    separator: str | None = None,
-    decimal: Literal[".", ","] | None = None,
-    encoding: str | None = None,
-    trials: str | None = None,
-    missing_values: str | float | Sequence[str | float] | None = None,
-) -> TabularEnvironment:
+def from_table(source: Any, **arguments: Any) -> TabularEnvironment:
     """The environment that redraws a randomised experiment's log, cell by cell.
 
-    The actions must have been randomised. Otherwise the tables show who received an action, and
-    not what it did.
+    It takes the arguments of `read_log`, and has its errors and warnings.
 
-    Args:
-        source: A DataFrame, or the path or open file of a CSV, TSV, Excel, Parquet or Stata table.
-        action: The column, or columns, of the action.
-        context: The column, or columns, of the context.
-        reward: A numeric column, or `(column, value)` for 1 where the column has that value and
-            0 elsewhere. The value may be a list of values, or the label of a bin.
-        reward_range: The range of a numeric reward, if not [0, 1]. Rewards keep their units.
-        count: A column that says how many equal observations each row stands for.
-        cuts: Edges by column. `{"x": [1, 5]}` gives the bins `<= 1`, `(1, 5]` and `> 5`.
-        quantiles: By column, a number of bins of equal size, or the levels to cut at.
-        held_out: The share of each action's observations to set aside for `told_marginals`.
-        seed: For the held-out split.
-        missing: Whether a row with a gap is refused, dropped, or labelled "(missing)".
-        similar_labels: Whether labels like "Mail" and "MAIL" are refused, merged or kept apart.
-        sheet: The sheet of a workbook, needed only if several have the columns.
-        separator: The separator of a text file, found by default.
-        decimal: The decimal mark, needed only where numbers read both ways, as 1,234 does.
-        encoding: The encoding of a text file, if not Unicode or Windows-1252.
-        trials: A column of trials, such as impressions. `reward` then names the column that
-            counts the successes among them, such as clicks.
-        missing_values: Further cells that mark a gap in any column, such as `["NA", -99]`. Among
-            words, `NA` is otherwise a label, with a warning that `[]` turns off.
-
-    Raises:
-        InputError: If anything is wrong or ambiguous. The message names the row and the remedy.
-
-    Warns:
-        LogWarning: If rows were dropped, or the log can be read but looks like a slip.
+    Example:
+        ```python
+        table = {"mail": ["a", "a", "b", "b"], "visit": [0, 1, 0, 1], "bought": [0, 1, 0, 1]}
+        table["people"] = [90, 10, 60, 40]
+        env = jaxcb.from_table(
+            table, action="mail", context="visit", reward="bought", count="people"
+        )
+        print(env.marginals)
+        ```
     """
-    arguments = dict(locals())
-    from .._logs import read_log
-
-    return from_log(read_log(**arguments))
+    return from_log(read_log(source, **arguments))
 
 
-def from_log(log: "Log") -> TabularEnvironment:
-    """A read log's environment. Those of its bootstrap replicates can be stacked."""
-    law = log.law
-    return TabularEnvironment(
-        log.marginals,
-        log.means,
-        Bernoulli()
-        if log.binary
-        else Empirical(law.values, law.cumulative, law.starts, law.lengths, *log.reward_range),
-        log.told_marginals,
-        log.action_labels,
-        log.context_labels,
-    )
+vars(from_table)["__signature__"] = inspect.signature(read_log).replace(
+    return_annotation=TabularEnvironment
+)
+
+
+def from_log(log: Log, tables: Tables | None = None) -> TabularEnvironment:
+    """A read log's environment, with its own tables or others. Its replicates' can be stacked."""
+    marginals, means, told = tables or log._tables
+    rewards = Bernoulli() if log.binary else _logged_rewards(log, means)
+    labels = log.action_labels, log.context_labels
+    return TabularEnvironment(marginals, mirrored(log, means), rewards, told, *labels)
+
+
+def mirrored(log: Log, rewards: np.ndarray) -> np.ndarray:
+    """From the log's units to its environment's, where higher is better, or back again."""
+    low, high = log.reward_range
+    return np.clip(low + high - rewards, low, high) if log.lower_is_better else rewards
+
+
+def _logged_rewards(log: Log, means: np.ndarray) -> Empirical:
+    """Each cell's logged values, moved within the range if they do not have its mean."""
+    law, cells = log._weighted_law, log._law.cells()
+    end, share = pull_towards_end(law.means().ravel(), means.ravel(), *log.reward_range)
+    values = np.clip(law.values + share[cells] * (end[cells] - law.values), *log.reward_range)
+    paid = mirrored(log, values)
+    return Empirical(paid, law.cumulative, law.starts, law.lengths, *log.reward_range)

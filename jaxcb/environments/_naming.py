@@ -9,18 +9,23 @@ import numpy as np
 
 from .._core import checks, names
 from .._core.contracts import Environment
-from .._core.errors import InputError, unknown_name
+from .._core.errors import InputError
+from ._casino import casino
 from ._hidden_action import hidden_action
 from ._networks import asia, lee_bareinboim, lu_email, lu_linear
 from ._paper import paper_benign, paper_worst_case
 from ._parallel import parallel, parallel_confounded
 from ._random import random_benign, random_non_benign
+from ._random_graph import random_graph
+from ._random_linear_sem import random_linear_sem
 
 MAKERS: dict[str, Callable[..., Environment]] = {
     "paper-benign": paper_benign,
     "paper-worst-case": paper_worst_case,
     "random-benign": random_benign,
     "random-non-benign": random_non_benign,
+    "random-graph": random_graph,
+    "random-linear-sem": random_linear_sem,
     "hidden-action": hidden_action,
     "asia": asia,
     "lu-email": lu_email,
@@ -28,6 +33,7 @@ MAKERS: dict[str, Callable[..., Environment]] = {
     "lee-bareinboim": lee_bareinboim,
     "parallel": parallel,
     "parallel-confounded": parallel_confounded,
+    "casino": casino,
 }
 
 
@@ -40,7 +46,15 @@ def make_environment(name: str, /, **options: Any) -> Any:
         **options: Further options.
 
     Returns:
-        An `Environment`. A built-in one is a `TabularEnvironment` if its contexts can be listed.
+        An `Environment`. A built-in one is a `TabularEnvironment` if its contexts can be listed
+        and it shows no covariate.
+
+    Example:
+        ```python
+        one = jaxcb.make_environment("paper-worst-case", actions=10)
+        batch = jaxcb.make_environment("random-benign:contexts=3", instances=100)
+        print(one.action_means(), batch.marginals.shape)
+        ```
     """
     name, in_text = names.parse(name)
     maker = maker_of(name)
@@ -54,18 +68,8 @@ def make_environment(name: str, /, **options: Any) -> Any:
 
 def maker_of(name: str) -> Callable[..., Any]:
     """The function or class that a name, without its options, stands for."""
-    if name in MAKERS:
-        return MAKERS[name]
-    module, attribute = names.import_module_of(name, "environment", MAKERS)
-    makers = {
-        key: value
-        for key, value in vars(module).items()
-        if (issubclass(value, Environment) if isinstance(value, type) else _is_function(value))
-    }
-    if attribute not in makers:
-        kind = f"function or jaxcb.Environment subclass in {module.__name__}"
-        raise unknown_name(kind, attribute, [key for key in makers if key[0] != "_"])
-    return makers[attribute]
+    wanted = "function or jaxcb.Environment subclass"
+    return names.resolve(name, "environment", MAKERS, wanted, _is_maker)
 
 
 def options_of(name: str) -> dict[str, inspect.Parameter]:
@@ -73,7 +77,9 @@ def options_of(name: str) -> dict[str, inspect.Parameter]:
     return names.options_taken(maker_of(name))
 
 
-def _is_function(value: Any) -> bool:
+def _is_maker(value: object) -> bool:
+    if isinstance(value, type):
+        return issubclass(value, Environment)
     return isinstance(value, functools.partial) or (
         callable(value) and hasattr(value, "__qualname__")
     )

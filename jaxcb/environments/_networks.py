@@ -9,6 +9,7 @@ from .._core import checks
 from .._core.errors import InputError
 from ._rewards import Bernoulli, Empirical, Gaussian, RewardLaw
 from ._sampled_network import SampledNetwork
+from ._structure import Structure
 from ._tabular import TabularEnvironment
 
 if TYPE_CHECKING:
@@ -42,15 +43,26 @@ def from_network(
         combine: An action sets one of the nodes (`"single"`), all of them (`"joint"`), or any of
             them (`"subsets"`); or one of their minimal (`"mis"`) or possibly-optimal (`"pomis"`)
             sets, as `jaxcb.causal.intervention_sets` gives them. With those two, the action that
-            sets nothing is there only if the empty set is one of the sets.
+            sets nothing is there only if the empty set is one of the sets. With a number, an action
+            sets exactly that many.
         reward_range: The range that learners are told. By default it is [0, 1] if that holds the
             reward's values, and otherwise runs from the least of them to the greatest.
         sampled: Whether to draw the nodes one by one, with no table of marginals. The context is
             then an array with the number of each context node's state. By default only if the
-            contexts are too many to list. The actions' means are exact either way.
+            contexts are too many to list. The actions' means are exact either way, and
+            `task.node_values` reads either form.
 
     Returns:
         An `Environment`, which is a `TabularEnvironment` unless it is sampled.
+
+    Example:
+        ```python
+        network = jaxcb.causal.make_problem("asia").network
+        env = jaxcb.from_network(
+            network, intervene=["smoke"], context=["bronc", "either"], reward=("dysp", "no")
+        )
+        print(env.action_labels, env.action_means())
+        ```
     """
     from ..causal import tabulate
     from ..causal._actions import ActionSet, reusable
@@ -63,6 +75,7 @@ def from_network(
     context = observed_nodes(network.graph, context, "context")
     actions = ActionSet(network, intervene, include_null, combine, reward).count()
     contexts = math.prod(len(network.states(node)) for node in context)
+    form_was_asked = sampled is not None
     if sampled is None:
         sampled = contexts > checks.MAX_CONTEXTS or actions * contexts > checks.MAX_CELLS
     checks.table_size(actions, 1 if checks.flag("sampled", sampled) else contexts)
@@ -84,6 +97,7 @@ def from_network(
         _reward_law(tables, low, high),
         action_labels=tables.action_labels,
         context_labels=tables.context_labels,
+        told_structure=Structure.of(network, context, tables.interventions, form_was_asked),
     )
 
 
@@ -164,7 +178,7 @@ def from_problem(problem: "Problem") -> TabularEnvironment:
     if not problem.reward_noise:
         return env
     # The Gaussian law keeps only a cell's mean, so any other randomness would be lost.
-    if isinstance(env.rewards, Empirical):
+    if env.rewards.fixes_means:
         is_random = env.rewards.lengths > 1
     else:
         is_random = (env.means > 0) & (env.means < 1)

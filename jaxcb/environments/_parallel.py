@@ -1,5 +1,6 @@
 """The two graphs of Lattimore, Lattimore and Reid (2016): binary causes, side by side."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from .._core import checks
 from .._core.contracts import Environment
 from .._core.errors import InputError
-from ._causes import Causes, node_names, setting_weights
+from ._causes import Causes, node_names, setting_weights, structure_of
 from ._tabular import TabularEnvironment, as_law
 
 _MOST_CAUSES = 2000
@@ -94,6 +95,7 @@ def _environment(
         return Causes(chances, levels, as_law(rewards), are_coins, labels)
     if causes > _MOST_CAUSES_LISTED:
         raise InputError(f"a table takes at most {_MOST_CAUSES_LISTED} causes, got {causes}")
+    structure = structure_of(settings, causes)
     values = np.indices((2,) * causes).reshape(causes, -1)
     tables = np.array([_marginals(row, values) for row in chances])
     marginals = [*(weights[:, None, None] * tables).sum(0), *tables[: settings * (settings > 1), 0]]
@@ -103,6 +105,7 @@ def _environment(
         rewards,
         action_labels=labels,
         context_labels=["".join(map(str, column)) for column in values.T],
+        told_structure=dataclasses.replace(structure, form_was_asked=sampled is not None),
     )
 
 

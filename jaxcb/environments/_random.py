@@ -60,14 +60,14 @@ def random_non_benign(
     gap = _one_number("benign_gap", benign_gap, 1)
     if actions == 1 and not is_traced(gap) and gap > 0:
         raise InputError(f"benign_gap must be 0 when there is one action, got {gap:g}")
-    numbers = _instance_numbers(instances, actions * contexts)
-    draws = _uniforms(seed, _FAMILY_STREAM, numbers, (2 * actions + 1, contexts))
+    numbers = instance_numbers(instances, actions * contexts)
+    draws = instance_uniforms(seed, _FAMILY_STREAM, numbers, (2 * actions + 1, contexts))
     numeric: Any = jnp if is_traced(draws, gap) else np
     for_marginals, offsets, floor = numeric.split(draws, [actions, 2 * actions], axis=-2)
     offsets = offsets - offsets.min(-2, keepdims=True)
     offsets /= numeric.maximum(offsets.max(-2, keepdims=True), np.finfo(offsets.dtype).tiny)
     means = numeric.minimum((1 - gap) * floor + gap * offsets, 1)
-    return TabularEnvironment(_on_simplex(for_marginals), means, rewards)
+    return TabularEnvironment(on_simplex(for_marginals), means, rewards)
 
 
 def perturb_marginals(
@@ -84,6 +84,13 @@ def perturb_marginals(
         seed: Seeds the directions: a whole number or a JAX key. It may be traced, as may
             `marginals` and `distance`, which then cannot be checked against each other.
         instances: The instances' numbers, shaped like the leading axes. By default 0, 1, ...
+
+    Example:
+        ```python
+        env = jaxcb.make_environment("paper-worst-case", actions=4)
+        told = jaxcb.perturb_marginals(env.marginals, 0.3, seed=1)
+        print(jaxcb.simulate("c-ucb", env, horizon=500, runs=64, told_marginals=told))
+        ```
     """
     true = checks.marginals("marginals", marginals)
     distance = _one_number("distance", distance, 2)
@@ -93,7 +100,7 @@ def perturb_marginals(
         raise InputError(
             f"distance must be at most {furthest:.6g} for these marginals, got {distance:g}"
         )
-    target = _on_simplex(_uniforms(seed, _PERTURBATION_STREAM, numbers, true.shape[-2:]))
+    target = on_simplex(instance_uniforms(seed, _PERTURBATION_STREAM, numbers, true.shape[-2:]))
     corner = np.arange(true.shape[-1]) == true.argmin(-1)[..., None]
     numeric: Any = jnp if is_traced(true, distance, target) else np
     target = numeric.where(_l1(target, true) >= distance, target, corner)
@@ -110,7 +117,7 @@ def _one_number(name: str, value: Any, most: float) -> Any:
     )
 
 
-def _instance_numbers(instances: Any, cells: int) -> np.ndarray:
+def instance_numbers(instances: Any, cells: int) -> np.ndarray:
     if instances is None:
         return np.array(0)
     shape = checks.shape_of(instances)
@@ -129,7 +136,7 @@ def _l1(first: Any, second: Any) -> Any:
     return abs(first - second).sum(-1, keepdims=True)
 
 
-def _uniforms(seed: Any, stream: int, numbers: np.ndarray, shape: tuple[int, ...]) -> Any:
+def instance_uniforms(seed: Any, stream: int, numbers: np.ndarray, shape: tuple[int, ...]) -> Any:
     """Uniforms on (0, 1) for each instance. NumPy promises that raw bits never change."""
     if (key := _as_jax_key(seed)) is not None:
         return _uniforms_from_key(key, stream, numbers, shape)
@@ -170,6 +177,6 @@ def _uniforms_from_key(
     return uniforms if is_traced(uniforms) else np.asarray(uniforms, np.float64)
 
 
-def _on_simplex(uniforms: Any) -> Any:
+def on_simplex(uniforms: Any) -> Any:
     exponentials = -uniforms.__array_namespace__().log(uniforms)
     return exponentials / exponentials.sum(-1, keepdims=True)

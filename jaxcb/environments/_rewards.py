@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from .._blocks.categorical import invert
 from .._blocks.cells import read_cell
 from .._blocks.sampling import beta_from_noise, beta_noise
 from .._core import checks, names
+from .._core.batches import per_instance
 from .._core.errors import InputError, unknown_name
 from .._core.pytree import PyTree, is_traced, settle, unchecked_replace
 
@@ -19,6 +21,13 @@ class RewardLaw(PyTree):
     """How a reward is spread about its mean."""
 
     name: ClassVar[str]
+    #: Whether the law's own values decide the means, which then cannot be moved.
+    fixes_means: ClassVar[bool] = False
+
+    @property
+    def _unbounded_std(self) -> ArrayLike | None:
+        """The spread of rewards that have no range to scale a policy by."""
+        return None
 
     @property
     def _range(self) -> tuple[Any, Any]:
@@ -34,6 +43,16 @@ class RewardLaw(PyTree):
     def _variances(self, means: Array) -> Array:
         """`[A, Z]`, of the rewards in cells with these means."""
         raise NotImplementedError
+
+    def _least_scale(self, marginals: np.ndarray, means: np.ndarray, given_context: bool) -> float:
+        """As an environment's, for `[..., A, Z]` tables. No spread is below the deviation."""
+        noise = np.asarray(
+            per_instance(lambda one: one[0]._variances(one[1]), (self, means), means.shape[:-2])
+        )
+        if given_context:
+            return 2 * float(noise[marginals > 0].max()) ** 0.5
+        offsets = means - (marginals * means).sum(-1, keepdims=True)
+        return 2 * float((marginals * (noise + offsets**2)).sum(-1).max()) ** 0.5
 
     def _fitted(self, means: Any) -> "RewardLaw":
         """This law checked against the means, with its arrays broadcast over their instances."""
@@ -105,6 +124,10 @@ class Gaussian(RewardLaw):
     def _range(self) -> tuple[Any, Any]:
         return -np.inf, np.inf
 
+    @property
+    def _unbounded_std(self) -> ArrayLike:
+        return self.std
+
     def _noise(self, uniform: Array, key: Array) -> Array:
         # Half a step of the uniform's grid makes the draw symmetric and keeps it finite.
         return 2**0.5 * jax.lax.erf_inv((2 * uniform - 1) + 2.0**-24)
@@ -114,6 +137,11 @@ class Gaussian(RewardLaw):
 
     def _variances(self, means: Array) -> Array:
         return jnp.broadcast_to(self.std**2, means.shape)
+
+    def _least_scale(self, marginals: np.ndarray, means: np.ndarray, given_context: bool) -> float:
+        reached = np.where(marginals > 0, means, np.nan)
+        spans = np.nanmax(reached, -1) - np.nanmin(reached, -1)
+        return float(np.hypot(2 * self.std, 0 if given_context else spans.max(-1)).max())
 
 
 class Empirical(RewardLaw):
@@ -129,6 +157,7 @@ class Empirical(RewardLaw):
     """
 
     name: ClassVar[str] = "empirical"
+    fixes_means: ClassVar[bool] = True
     values: Any
     cumulative: Any
     starts: Any

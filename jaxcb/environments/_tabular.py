@@ -1,6 +1,8 @@
 """The environment that is a table of marginals and a table of means."""
 
-from typing import Any
+import dataclasses
+import functools
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,8 +15,10 @@ from .._core import checks, names
 from .._core.batches import takes_batches
 from .._core.contracts import Environment, Outcome
 from .._core.errors import InputError
-from .._core.pytree import field, is_traced, settle
+from .._core.pytree import field, is_traced, settle, unchecked_replace
+from .._core.stacks import without_differing
 from ._rewards import Bernoulli, RewardLaw, named_law
+from ._structure import Structure
 
 
 class TabularEnvironment(Environment):
@@ -30,6 +34,8 @@ class TabularEnvironment(Environment):
         told_marginals: What the learner is told, if not the truth.
         action_labels: A name for each action, for tables and plots.
         context_labels: A name for each context.
+        told_structure: Set by `from_network`, to tell the learner the graph and the interventions.
+            A copy with another number of actions or contexts has none.
     """
 
     marginals: Any
@@ -38,6 +44,8 @@ class TabularEnvironment(Environment):
     told_marginals: Any = None
     action_labels: Any = field(default=None, static=True)
     context_labels: Any = field(default=None, static=True)
+    _: dataclasses.KW_ONLY
+    told_structure: Structure | None = field(default=None, static=True)
 
     def __post_init__(self) -> None:
         marginals = checks.marginals("marginals", self.marginals)
@@ -54,6 +62,8 @@ class TabularEnvironment(Environment):
             action_labels=checks.labels("action_labels", self.action_labels, shape[-2]),
             context_labels=checks.labels("context_labels", self.context_labels, shape[-1]),
         )
+        if self.told_structure is not None and not self.told_structure.fits(*shape[-2:]):
+            settle(self, told_structure=None)
 
     @property
     def reward_range(self) -> tuple[Any, Any]:
@@ -64,6 +74,21 @@ class TabularEnvironment(Environment):
     def action_means(self) -> Any:
         """`[..., A]`, the expected reward of each action."""
         return (self.marginals * self.means).sum(-1) / self.marginals.sum(-1)
+
+    def _least_scale(self, *, given_context: bool) -> float:
+        return self.rewards._least_scale(self.marginals, self.means, given_context)
+
+    @classmethod
+    def _stackable(cls, members: list[Self]) -> list[Self]:
+        structures = {env.told_structure for env in members}
+        if len(structures) == 1:
+            return members
+        shared = functools.reduce(
+            lambda one, other: one and other and one.shared_with(other), structures
+        )
+        if None not in structures:
+            members = without_differing(members, "action_labels", "context_labels")
+        return [unchecked_replace(env, told_structure=shared) for env in members]
 
     def noise(self, key: Array) -> tuple[Array, Any]:
         for_context, for_reward = uniform_pair(key)
@@ -111,6 +136,12 @@ def benign_gap(env: Environment) -> Any:
     """The largest spread of `means[:, z]` over the actions that can reach `z`, per instance.
 
     Zero means benign in mean: given the context, the action does not change the expected reward.
+
+    Example:
+        ```python
+        env = jaxcb.TabularEnvironment([[0.5, 0.5]] * 2, means=[[0.25, 1], [0.75, 1]])
+        assert jaxcb.benign_gap(env) == 0.5
+        ```
     """
     if not (hasattr(env, "means") and hasattr(env, "marginals")):
         raise InputError(

@@ -108,11 +108,30 @@ def test_a_node_that_no_verdict_covers_is_refused(attributes, message):
             each()
 
 
-def test_a_dashed_node_is_queried():
-    for each in node_readers({"style": "filled,dashed"}):
-        with pytest.warns(UserWarning, match=r"dashed nodes \['a'\]"):
-            assert each() == FORWARD
-    assert read("a [style=dashed] a -> b", hidden="a").hidden == {"a"}
+@pytest.mark.parametrize(
+    "drawing",
+    [{"style": "filled,dashed"}, {"style": "dotted"}, {"linestyle": "dashed", "latent": "nan"}],
+    ids=str,
+)
+def test_a_dashed_node_is_refused(drawing):
+    for each in node_readers(drawing):
+        with pytest.raises(InputError, match=r"dashed nodes \['a'\].*hidden= or observed="):
+            each()
+
+
+def test_a_dashed_node_is_what_the_caller_says():
+    text = "u [style=dashed]; v [style=dashed]; u -> v"
+    drawn = nx.DiGraph([("u", "v")], node={"style": "dashed"})
+    for source, reader in ((text, read), (drawn, CausalGraph.from_networkx)):
+        assert reader(source, hidden="u", observed="v").hidden == {"u"}
+        assert reader(source, observed=["u", "v"]).hidden == set()
+        for told, message in (
+            ({"hidden": "u"}, r"dashed nodes \['v'\]"),
+            ({"hidden": ["u", "v"], "observed": "v"}, "also marked or passed as hidden"),
+            ({"observed": "w"}, "observed: unknown node 'w'"),
+        ):
+            with pytest.raises(InputError, match=message):
+                reader(source, **told)
 
 
 def test_a_confounded_context_is_not_called_benign():

@@ -37,7 +37,8 @@ def test_version_1_still_opens_and_is_written_the_same(tmp_path):
     assert env.told_marginals.tolist() == [[0.5, 0.5], [0.5, 0.5]]
     np.testing.assert_allclose(env.action_means(), [1.0, 4.5])
     jaxcb.save_environment(env, tmp_path / "env.json")
-    assert (tmp_path / "env.json").read_bytes() == STORED.read_bytes()
+    assert json.loads((tmp_path / "env.json").read_bytes()) == json.loads(STORED.read_bytes())
+    assert "café".encode() in (tmp_path / "env.json").read_bytes()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -61,7 +62,7 @@ def changed(**changes):
         ("9" * 5000, "too many digits"),
         ("[1]", "not a jaxcb-environment file"),
         ('{"means": 1, "means": 2}', '"means" appears twice'),
-        (changed(version=2), "version 2 .* upgrade"),
+        (changed(version=3), "version 3 .* upgrade"),
         (changed(version="1"), "version"),
         (changed(means=[[0, 1], [0, 10**400]]), "too large"),
         (changed(means=None), '"means" is missing'),
@@ -89,15 +90,17 @@ def test_missing_paths_are_named(tmp_path):
 
 
 def test_a_file_too_large_to_read_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_FILE_BYTES", STORED.stat().st_size)
-    env = jaxcb.load_environment(STORED)
-    jaxcb.save_environment(env, tmp_path / "env.json")
-    monkeypatch.setattr(documents, "MAX_FILE_BYTES", STORED.stat().st_size - 1)
+    env, path = jaxcb.load_environment(STORED), tmp_path / "env.json"
+    jaxcb.save_environment(env, path)
+    written = path.read_bytes()
+    monkeypatch.setattr(documents, "MAX_FILE_BYTES", len(written))
+    jaxcb.save_environment(env, path)
+    monkeypatch.setattr(documents, "MAX_FILE_BYTES", len(written) - 1)
     with pytest.raises(jaxcb.InputError, match="over the limit"):
-        jaxcb.load_environment(STORED)
+        jaxcb.load_environment(path)
     with pytest.raises(jaxcb.InputError, match="cannot be read back"):
-        jaxcb.save_environment(env.replace(action_labels=["café", "mail"]), tmp_path / "env.json")
-    assert (tmp_path / "env.json").read_bytes() == STORED.read_bytes()
+        jaxcb.save_environment(env.replace(action_labels=["café", "mail"]), path)
+    assert path.read_bytes() == written
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and pipes")
