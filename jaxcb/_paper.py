@@ -7,8 +7,7 @@ import numpy as np
 
 from ._core import checks
 from ._core.jobs import Jobs, Progress, cores
-from ._core.stacks import stack
-from ._engine import candidates, execute, make_plan
+from ._engine import Plan, RunSpec, candidates, execute, make_plan
 from ._tables import summary_row
 from .environments._paper import paper_benign, paper_worst_case
 
@@ -24,6 +23,8 @@ CURVES = {
     "corral:as_released=true": "Corral (as published)",
     "corral": "Corral (corrected)",
 }
+# The published curve comes from rounding that put the best action last among exact ties.
+_REVERSED = "paper-benign", "c-ucb-2"
 _POINTS = [(name, horizon) for name, (_, horizons) in PANELS.items() for horizon in horizons]
 
 
@@ -43,8 +44,9 @@ def figure2_table(
     runs = checks.whole_number("runs", runs)
     numbers = range(len(_POINTS))
     launches = [[number] for number in numbers]
-    # A card plays a whole panel in the time of its longest horizon, so its points share a launch.
-    if (first := candidates(backend)[0]).is_remote and runs * len(_POINTS) <= first.capacity:
+    # A card plays a whole panel in the time of its longest horizon, so its points share launches.
+    first = candidates(backend)[0]
+    if first.tuning.shares_launches and runs * len(_POINTS) <= first.capacity:
         launches = [[number for number in numbers if _POINTS[number][0] == name] for name in PANELS]
     rounds = sum(len(launch) * _POINTS[launch[-1]][1] for launch in launches)
     options = {"runs": runs, "seed": seed, "backend": backend}
@@ -65,28 +67,22 @@ def figure2_table(
 def _rows(
     policy: str, numbers: list[int], options: dict[str, Any], progress: Progress
 ) -> list[dict[str, Any]]:
-    """Some points of one panel, each read at its own horizon on the way to the longest."""
-    name, horizons = _POINTS[numbers[0]][0], np.array([_POINTS[number][1] for number in numbers])
-    envs = [
-        paper_benign(horizon=horizon) if name == "paper-benign" else paper_worst_case()
-        for horizon in horizons.tolist()
-    ]
-    # The published curve comes from rounding that put the best action last among exact ties.
-    is_reversed = (name, policy) == ("paper-benign", "c-ucb-2")
-    if is_reversed:
-        envs = [env.replace(marginals=env.marginals[::-1], means=env.means[::-1]) for env in envs]
-    longest, step = int(horizons[-1]), int(np.gcd.reduce(horizons))
-    plan = make_plan(
-        policy,
-        stack(envs),
-        horizon=longest,
-        instances=numbers,
-        curve_points=longest // step,
-        **options,
-    )
-    curves = execute(plan.with_horizons(horizons), progress).curve.astype(np.float64)
-    order = {"action_order": "reversed" if is_reversed else "original"}
+    """Points of one panel, played together."""
+    plans = [_plan(policy, number, options) for number in numbers]
+    regrets = execute(Plan.joined(plans), progress).regret.reshape(len(numbers), 1, -1)
+    name = _POINTS[numbers[0]][0]
+    order = {"action_order": "reversed" if (name, policy) == _REVERSED else "original"}
     return [
-        summary_row(name, horizon, policy, curve[None, :, horizon // step - 1]) | order
-        for horizon, curve in zip(horizons.tolist(), curves, strict=True)
+        summary_row(name, plan.horizon, policy, regret) | order
+        for plan, regret in zip(plans, regrets, strict=True)
     ]
+
+
+def _plan(policy: str, number: int, options: dict[str, Any]) -> Plan:
+    name, horizon = _POINTS[number]
+    env = paper_benign(horizon=horizon) if name == "paper-benign" else paper_worst_case()
+    if (name, policy) == _REVERSED:
+        env = env.replace(marginals=env.marginals[::-1], means=env.means[::-1])
+    return make_plan(
+        policy, env, RunSpec(horizon, ties="first"), instances=number, curve_points=1, **options
+    )

@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from .._blocks.beta_counts import CoinChoice, toss
+from .._blocks.beta_counts import BetaCounts, CoinChoice, toss
 from .._blocks.confidence import reward_scale
 from .._blocks.indices import best_action, mix
+from .._blocks.recommending import best_supported
 from .._blocks.sampling import normals
 from .._blocks.tallies import origin
 from .._core import checks
@@ -82,8 +83,8 @@ class AdaptiveTS(Policy):
         return _State(*(base.init(task) for base in self._bases()))
 
     def act(self, state: _State, task: Task, t: Any, key: Array) -> CoinChoice:
-        own = self._draw(state.by_action, task, key, 0)
-        pooled = mix(task.marginals, self._draw(state.by_context, task, key, task.actions))
+        own, by_context = self._draws(state, task, key)
+        pooled = mix(task.marginals, by_context)
         actions, contexts = (self._summary(table, task) for table in state)
         predicted = mix(task.marginals, contexts.posterior_mean)
 
@@ -94,7 +95,7 @@ class AdaptiveTS(Policy):
         # otherwise keep its wide draws for ever.
         is_refuted = self._evidence(actions, pooled) < -_REFUTING_EVIDENCE
         score = jnp.where(is_refuted, own, jnp.maximum(pooled, audited))
-        return CoinChoice(best_action(score), toss(key))
+        return CoinChoice(best_action(score, task), toss(key))
 
     def update(self, state: _State, task: Task, choice: CoinChoice, outcome: Outcome) -> _State:
         pairs = zip(self._bases(), state, strict=True)
@@ -103,6 +104,9 @@ class AdaptiveTS(Policy):
     def absorb(self, state: _State, task: Task, counts: Array, sums: Array) -> _State:
         pairs = zip(self._bases(), state, strict=True)
         return _State(*(base.absorb(table, task, counts, sums) for base, table in pairs))
+
+    def recommend(self, state: _State, task: Task) -> Array | None:
+        return best_supported(state.by_action, task, self.scale)
 
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         actions, contexts = (self._summary(table, task) for table in state)
@@ -114,7 +118,7 @@ class AdaptiveTS(Policy):
         return TS(self.posterior), CTS(self.posterior)
 
     def _summary(self, table: Any, task: Task) -> _Summary:
-        dtype = task.marginals.dtype
+        dtype = task.dtype
         if self.posterior == "beta":
             count = (table.successes + table.failures).astype(dtype)
             total = table.successes.astype(dtype)
@@ -123,11 +127,17 @@ class AdaptiveTS(Policy):
         mean = (table.mean - origin(task)) / reward_scale(task, self.scale)
         return _Summary(count, mean, mean * count / (count + 1))
 
-    def _draw(self, table: Any, task: Task, key: Array, first: int) -> Array:
+    def _draws(self, state: _State, task: Task, key: Array) -> list[Array]:
+        """For the actions, and for the contexts."""
         if self.posterior == "beta":
-            return table.draw(task, key, first)
-        count, _, mean = self._summary(table, task)
-        return mean + normals(key, len(mean), first) / jnp.sqrt(count + 1)
+            # The sampler is most of what there is to compile, so one call serves both.
+            both = BetaCounts(*map(jnp.concatenate, zip(*state, strict=True))).draw(task, key)
+            return [both[: task.actions], both[task.actions :]]
+        summaries = (self._summary(table, task) for table in state)
+        return [
+            mean + normals(key, len(mean), first) / jnp.sqrt(count + 1)
+            for (count, _, mean), first in zip(summaries, (0, task.actions), strict=True)
+        ]
 
     def _variance(self, mean: Array) -> Any:
         """Of one reward with this mean."""

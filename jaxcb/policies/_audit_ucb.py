@@ -8,6 +8,7 @@ from jax import Array
 from .._blocks.confidence import require_bounded, round_number, settle_positive, to_unit_range
 from .._blocks.index_policy import IndexPolicy
 from .._blocks.indices import mix
+from .._blocks.recommending import best_supported
 from .._blocks.tally import Tally
 from .._core.contracts import Task
 
@@ -84,9 +85,12 @@ class AuditUCB(IndexPolicy):
     def init(self, task: Task) -> _State:
         return _State(Tally.by_action(task), Tally.by_context(task))
 
+    def recommend(self, state: _State, task: Task) -> Array | None:
+        return best_supported(state.by_action, task)
+
     def index(self, state: _State, task: Task, t: Any, key: Array) -> Array:
         actions, contexts = (_summary(tally, task) for tally in state)
-        rounds, horizon = round_number(task, t), task.horizon.astype(task.marginals.dtype)
+        rounds, horizon = round_number(task, t), task.horizon.astype(task.dtype)
         left = jnp.maximum(horizon - rounds, 0) + 1
         reachable = (task.marginals > 0).any(axis=0).astype(rounds.dtype).sum()
         own = _bonus(actions, self.own_width, self.own_reach * left / task.actions)

@@ -12,9 +12,11 @@ from .._blocks.confidence import (
     reward_scale,
     round_number,
     settle_positive,
+    to_unit_range,
 )
-from .._blocks.index_policy import update_if
+from .._blocks.index_policy import started_at_random, update_if
 from .._blocks.indices import best_action
+from .._blocks.recommending import lower_bound, recommended_by
 from .._blocks.tallies import tally_of_size
 from .._blocks.tally import Tally
 from .._core import checks
@@ -98,6 +100,9 @@ class DynamicBalancing(Policy):
         bases = tuple(base.init(task) for base in self.bases)
         return _State(bases, tally_of_size(task, len(bases)))
 
+    def init_at_random(self, task: Task, key: Array) -> _State:
+        return self.init(task)._replace(bases=started_at_random(self.bases, task, key))
+
     def act(self, state: _State, task: Task, t: Any, key: Array) -> _Choice:
         counts = state.by_base.count
         # Each base has its own clock, which decisions still awaiting feedback move on too.
@@ -118,6 +123,12 @@ class DynamicBalancing(Policy):
             for j, (base, own) in enumerate(zip(self.bases, state.bases, strict=True))
         )
         return _State(bases, state.by_base.add(choice.base, outcome))
+
+    def recommend(self, state: _State, task: Task) -> Array | None:
+        count, mean = state.by_base.count, state.by_base.mean
+        mean = to_unit_range(task, mean) if self.scale is None else mean
+        leader = best_action(jnp.where(count > 0, lower_bound(count, mean, self.scale), -jnp.inf))
+        return recommended_by(leader, self.bases, state.bases, [task] * len(self.bases))
 
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         return {"base_rounds": state.by_base.count}

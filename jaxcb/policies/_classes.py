@@ -29,6 +29,18 @@ _CLASS_NAMES = {
     "successive-rejects": "SuccessiveRejects",
     "learned": "Learned",
     "audit-ucb": "AuditUCB",
+    "tsallis-inf": "TsallisINF",
+    "c-tsallis": "CTsallis",
+    "learn-marginals": "LearnMarginals",
+    "linsem-ts": "LinSEMTS",
+    "subset-ucb": "SubsetUCB",
+    "shrinking-subset-ucb": "ShrinkingSubsetUCB",
+    "raps": "RAPS",
+    "per-covariate": "PerCovariate",
+    "counterfactual-ts": "CounterfactualTS",
+    "track-and-stop": "TrackAndStop",
+    "nsts": "NSTS",
+    "sts": "STS",
 }
 
 

@@ -9,8 +9,9 @@ from jax import Array, lax
 
 from .._blocks.categorical import draw_category
 from .._blocks.confidence import require_bounded, settle_positive, to_unit_range
-from .._blocks.index_policy import IndexPolicy, update_if
+from .._blocks.index_policy import IndexPolicy, started_at_random, update_if
 from .._blocks.indices import best_action, choose
+from .._blocks.recommending import recommended_by
 from .._blocks.sums import add_compensated
 from .._blocks.threefry import uniform_pair
 from .._core import checks
@@ -102,6 +103,9 @@ class Corral(Policy):
             restarts=jnp.zeros(count, jnp.int32),
         )
 
+    def init_at_random(self, task: Task, key: Array) -> _State:
+        return self.init(task)._replace(bases=started_at_random(self.bases, _unit_task(task), key))
+
     def act(self, state: _State, task: Task, t: Any, key: Array) -> _Choice:
         weights = drawn_from = _smoothed(state, task)
         if self.as_released:
@@ -113,7 +117,7 @@ class Corral(Policy):
             base.scaled_index(own, _unit_task(task), t, jax.random.fold_in(key, j), state.rho[j])
             for j, (base, own) in enumerate(zip(self.bases, state.bases, strict=True))
         ]
-        return _Choice(best_action(lax.select_n(drawn, *indices)), drawn, weights[drawn])
+        return _Choice(best_action(lax.select_n(drawn, *indices), task), drawn, weights[drawn])
 
     def update(self, state: _State, task: Task, choice: _Choice, outcome: Outcome) -> _State:
         reward = to_unit_range(task, outcome.reward)
@@ -131,6 +135,12 @@ class Corral(Policy):
             return state
         is_due = 1 / _smoothed(state, task) > state.rho
         return lax.cond(is_due.any(), lambda: self._restart(state, task, is_due), lambda: state)
+
+    def recommend(self, state: _State, task: Task) -> Array | None:
+        # A base's rewards are weighted by up to the inverse of its chance.
+        tasks = [unchecked_replace(task, reward_range=(0 * top, top)) for top in state.inverse]
+        leader = 1 if self.as_released else jnp.argmin(state.inverse)
+        return recommended_by(leader, self.bases, state.bases, tasks)
 
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         return {"base_probabilities": 1 / state.inverse, "restarts": state.restarts}
@@ -169,9 +179,9 @@ def _smoothed(state: _State, task: Task) -> Array:
 
 def _horizon(task: Task) -> Array:
     """T as a float, at least 2 so that log T can divide."""
-    return jnp.maximum(task.horizon, 2).astype(task.marginals.dtype)
+    return jnp.maximum(task.horizon, 2).astype(task.dtype)
 
 
 def _unit_task(task: Task) -> Task:
-    dtype = task.marginals.dtype
+    dtype = task.dtype
     return unchecked_replace(task, reward_range=(np.zeros((), dtype), np.ones((), dtype)))

@@ -26,7 +26,7 @@ class _Phase(NamedTuple):
     Attributes:
         size: The phase's m.
         plays: `[A]`, how often each action is to be played.
-        ends: `[A]`, their running sum.
+        ends: `[A]`, their running sum, in the task's order of preference.
         owed: How many of the plays have not been reported yet.
         start: The observations made before this phase.
         best: The best action of the last finished phase, or -1.
@@ -80,7 +80,7 @@ class PhasedElimination(Policy):
 
     def act(self, state: _Phase, task: Task, t: Any, key: Array) -> Choice:
         place = (jnp.asarray(t, jnp.int32) - state.start) % state.ends[-1]
-        return Choice((state.ends <= place).sum(dtype=jnp.int32))
+        return Choice(task.in_turn((state.ends <= place).sum(dtype=jnp.int32)))
 
     def update(self, state: _Phase, task: Task, choice: Any, outcome: Outcome) -> _Phase:
         was_owed = read_cell(state.tally.count, choice.action) < read_cell(
@@ -90,18 +90,21 @@ class PhasedElimination(Policy):
             owed=state.owed - was_owed.astype(jnp.int32),
             tally=state.tally.add(choice.action, outcome),
         )
+        if task.retired is not None:
+            is_stuck = (state.active & task.retired).any()
+            state = rarely(is_stuck, lambda phase: _without_retired(phase, task), state)
         return rarely(state.owed == 0, lambda phase: self._next_phase(phase, task), state)
 
     def recommend(self, state: _Phase, task: Task) -> Array:
         return jnp.where(
-            state.best < 0, best_tried(state.tally.count, state.tally.mean), state.best
+            state.best < 0, best_tried(state.tally.count, state.tally.mean, task), state.best
         )
 
     def diagnostics(self, state: _Phase, task: Task) -> dict[str, Array]:
         return {"active_actions": state.active.sum(dtype=jnp.int32)}
 
     def _next_phase(self, phase: _Phase, task: Task) -> _Phase:
-        coordinates, _ = _span(task, phase.active)
+        coordinates, _ = spanning_points(jnp.where(phase.active, task.marginals.T, 0))
         counts = phase.tally.count.astype(coordinates.dtype)
         fitted = fit(coordinates, counts, phase.tally.mean - origin(task)).fitted
         fitted = jnp.where(phase.active, fitted, -jnp.inf)
@@ -114,22 +117,32 @@ class PhasedElimination(Policy):
             fitted.max() - fitted <= width,
             jnp.minimum(2 * phase.size, _LONGEST_PHASE),
             phase.start + phase.tally.count.sum(dtype=jnp.int32),
-            best_action(fitted),
+            best_action(fitted, task),
         )
 
 
-def _span(task: Task, active: Array) -> tuple[Array, Array]:
-    return spanning_points(jnp.where(active, task.marginals.T, 0))
-
-
 def _rank(task: Task) -> Array:
-    return spanning_points(task.marginals.T)[1].astype(task.marginals.dtype).sum()
+    return spanning_points(task.marginals.T)[1].astype(task.dtype).sum()
 
 
 def _plan(task: Task, active: Array, size: Array, start: Array, best: Array) -> _Phase:
-    plays = jnp.ceil(size * _design(*_span(task, active))).astype(jnp.int32)
+    points = jnp.where(active, task.marginals.T, 0)
+    if task.tie_order is not None:
+        # The design takes the first of equally good actions, and plays them from first to last.
+        points = points[:, task.tie_order]
+    plays = jnp.ceil(size * _design(*spanning_points(points))).astype(jnp.int32)
     ends = _running_sum(plays)
+    plays = plays if task.tie_ranks is None else plays[task.tie_ranks]
     return _Phase(active, size, plays, ends, ends[-1], Tally.by_action(task), start, best)
+
+
+def _without_retired(phase: _Phase, task: Task) -> _Phase:
+    """Begin the phase again, since a retired action would owe its plays for ever."""
+    active = phase.active & ~task.retired
+    start = phase.start + phase.tally.count.sum(dtype=jnp.int32)
+    return _plan(
+        task, jnp.where(active.any(), active, ~task.retired), phase.size, start, phase.best
+    )
 
 
 def _running_sum(values: Array) -> Array:

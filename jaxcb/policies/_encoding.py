@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import json
 import sys
 from typing import Any
 
@@ -12,12 +11,13 @@ import numpy as np
 from .._core import copies
 from .._core.arrays import pack, pack_array, unpack, unpack_array
 from .._core.contracts import Policy
-from .._core.documents import check_header, read_json, write_text
+from .._core.documents import check_header, read_json, write_json
 from .._core.errors import InputError, unknown_name
 from .._core.files import PathLike
 from .._core.functions import hide_functions, show_functions
 from .._core.pytree import PyTree
 from ._classes import built_in_policies, class_name
+from ._code import code_digests, is_same_code
 
 _FORMAT, _VERSION = "jaxcb-policy", 1
 _SEQUENCES = {"list": list, "tuple": tuple}
@@ -25,11 +25,7 @@ _MISSING: Any = dataclasses.MISSING
 
 
 def write_policy(policy: Policy, path: PathLike) -> None:
-    encoded = _encode(policy.replace())
-    fields = [f"    {json.dumps(k)}: {json.dumps(v)}" for k, v in encoded["fields"].items()]
-    head = {"format": _FORMAT, "version": _VERSION, "class": encoded["class"]}
-    lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in head.items()]
-    write_text("\n".join(["{", *lines, '  "fields": {', ",\n".join(fields), "  }", "}\n"]), path)
+    write_json({"format": _FORMAT, "version": _VERSION, **_encode(policy.replace())}, path)
 
 
 def read_policy(path: PathLike, like: Policy | type[Policy] | None) -> Policy:
@@ -72,11 +68,12 @@ def _encode(value: Any) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return {"named tuple": class_name(type(value)), "items": list(map(_encode, value))}
     is_tree = jax.tree_util.is_tree_node(type(value))
-    return {"code": _description(value), "arrays": pack(hide_functions(value) if is_tree else ())}
+    arrays = pack(hide_functions(value) if is_tree else ())
+    return {"code": _description(value), "digests": code_digests(value), "arrays": arrays}
 
 
 def _description(value: Any) -> str:
-    """What tells one function, module or other object from another, in any process."""
+    """What a function, a module or another object is called, in any process."""
     if jax.tree_util.is_tree_node(type(value)):
         functions = [_description(leaf) for leaf in jax.tree.leaves(value) if callable(leaf)]
         return " ".join([type(value).__name__, *functions])
@@ -125,6 +122,13 @@ def _decode_code(saved: dict[str, Any], like: Any, path: str) -> Any:
         raise InputError(
             f"{path} was {saved['code']!r}, which is code that a file cannot hold. Give the field "
             "such a default, or pass a policy that has it, as in load_policy(path, like=policy)"
+        )
+    # The first files have no digests.
+    if not is_same_code(like, saved.get("digests", {})):
+        raise InputError(
+            f"{path} was another {saved['code']!r} than this one: its code differs, or a value "
+            "that it reads. Pass a policy that has the one that was saved, as in "
+            "load_policy(path, like=policy)"
         )
     if not jax.tree_util.is_tree_node(type(like)):
         return like

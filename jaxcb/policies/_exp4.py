@@ -116,7 +116,7 @@ class EXP4(Policy):
         return _Adapting(added(state.losses, loss), measures, steps)
 
     def recommend(self, state: Any, task: Task) -> Array:
-        return best_action(self._gains(state, task))
+        return best_action(self._gains(state, task), task)
 
     def _gains(self, state: Any, task: Task) -> Array:
         losses = state if self.rate == "fixed" else state.losses

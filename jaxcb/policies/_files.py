@@ -13,6 +13,12 @@ def save_policy(policy: Policy | str, path: PathLike) -> None:
 
     The path then serves as a name, in `simulate`, `jaxcb run`, a sweep, the search and
     `LivePolicy`: see `load_policy`.
+
+    Example:
+        ```python
+        jaxcb.save_policy(jaxcb.policies.UCB(delta=0.1), "policy.json")
+        print(jaxcb.load_policy("policy.json"))
+        ```
     """
     policy = as_policy(policy)
     if is_traced(policy) or stacked_ranks(policy) is not None:
@@ -29,6 +35,7 @@ def load_policy(path: PathLike, *, like: Policy | type[Policy] | None = None) ->
     Args:
         path: The file.
         like: The class, or a policy of it. A field that holds functions, such as an Equinox
-            module, takes its form from that policy, or else from the field's default.
+            module, takes its form from that policy, or else from the field's default. The
+            functions must be those that were saved, in their code and in the values that it reads.
     """
     return read_policy(path, like)

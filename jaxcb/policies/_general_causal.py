@@ -39,7 +39,7 @@ class GeneralCausal(Policy):
     """The general causal algorithm: every round informs every action, by importance weights.
 
     It draws each action from `eta`, and never adapts. With `Q = sum_a eta_a P_a`, it estimates
-    action a by the mean of `Y g(P_a(X) / Q(X))`, and recommends the first greatest. Rewards are
+    action a by the mean of `Y g(P_a(X) / Q(X))`, and recommends the greatest. Rewards are
     counted from the least possible. `g` cuts the ratio off at `B = sqrt(m T / log(2 T A))`, where
     `m = max_a E_a[P_a(X) / Q(X)]`. The context must be benign, as the reward's parents are. It aims
     at simple regret alone.
@@ -103,7 +103,7 @@ class GeneralCausal(Policy):
         return unchecked_replace(self, eta=jnp.asarray(self.eta)[order])
 
     def init(self, task: Task) -> _State:
-        zeros = jnp.zeros(task.actions, task.marginals.dtype)
+        zeros = jnp.zeros(task.actions, task.dtype)
         is_given = isinstance(task.precomputed, _Design)
         return _State(zeros, zeros, None if is_given else self.precompute_by_action(task))
 
@@ -125,7 +125,7 @@ class GeneralCausal(Policy):
         return _State(*add_compensated(state.total, state.excess, weighted), state.design)
 
     def recommend(self, state: _State, task: Task) -> Array:
-        return best_action(state.total)
+        return best_action(state.total, task)
 
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         eta, moments = state.design or task.precomputed

@@ -17,6 +17,7 @@ from .._blocks.confidence import (
 )
 from .._blocks.indices import best_action
 from .._blocks.overlap import Intervals
+from .._blocks.recommending import best_supported
 from .._blocks.roots import ceil_root_over, floor_root, round_root_over_plus_one
 from .._blocks.tally import Tally
 from .._core import checks
@@ -112,7 +113,7 @@ class HACUCB(Policy):
         survey = None
         if self._checks_marginals:
             counts = jnp.zeros(task.marginals.shape, jnp.int32)
-            survey = _Survey(counts, task.marginals, jnp.bool_(True), jnp.bool_(False))
+            survey = _Survey(counts, counts.astype(task.dtype), jnp.bool_(True), jnp.bool_(False))
         return _State(Tally.by_action(task), Tally.by_context(task), jnp.int32(_NEVER), survey)
 
     def act(self, state: _State, task: Task, t: Any, key: Array) -> _Choice:
@@ -122,12 +123,12 @@ class HACUCB(Policy):
 
         def test_and_play_causal() -> _Choice:
             switch = jnp.where(self._intervals(state, task).all_meet(is_tested), _NEVER, t + 1)
-            return _Choice(best_action(self._indices(state, task)[0]), switch)
+            return _Choice(best_action(self._indices(state, task)[0], task), switch)
 
         def play_ucb() -> Array:
-            return best_action(self._indices(state, task)[1])
+            return best_action(self._indices(state, task)[1], task)
 
-        in_turn = _Choice(t % task.actions, state.switch_round)
+        in_turn = _Choice(task.in_turn(t), state.switch_round)
         action, switch = lax.cond(is_tested, test_and_play_causal, lambda: in_turn)
         return _Choice(lax.cond(is_free & (switch != _NEVER), play_ucb, lambda: action), switch)
 
@@ -170,6 +171,15 @@ class HACUCB(Policy):
             survey=survey,
         )
 
+    def recommend(self, state: _State, task: Task) -> Array | None:
+        own = best_supported(state.by_action, task, self.scale)
+        believed = self._believed(state, task)
+        pooled = best_supported(state.by_context, believed, self.scale, pools=True)
+        assert own is not None and pooled is not None
+        # Outcomes that came after the last decision have not been tested yet.
+        is_benign = self._intervals(state, task).all_meet(state.switch_round == _NEVER)
+        return jnp.where((state.switch_round == _NEVER) & is_benign, pooled, own)
+
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         replaced = jnp.bool_(False) if state.survey is None else state.survey.replaced
         return {
@@ -204,9 +214,13 @@ class HACUCB(Policy):
 
     def _review(self, survey: _Survey, task: Task) -> _Survey:
         """Check the marginals, once, as soon as every action has had its plays of step 1."""
-        plays = survey.counts.sum(axis=1, keepdims=True).astype(task.marginals.dtype)
-        is_due = survey.is_open & (plays >= self._survey_plays(task).astype(plays.dtype)).all()
+        plays = survey.counts.sum(axis=1, keepdims=True).astype(task.dtype)
+        is_done = plays >= self._survey_plays(task).astype(plays.dtype)
         observed = survey.counts.astype(plays.dtype) / jnp.maximum(plays, 1)
+        if task.retired is not None:
+            observed = jnp.where(is_done, observed, task.marginals)
+            is_done |= task.retired[:, None]
+        is_due = survey.is_open & is_done.all()
         distances = jnp.abs(observed - task.marginals).sum(axis=1)
         fails = is_due & (distances > 2 * _slack(task)).any()
         marginals = jnp.where(fails, observed, survey.marginals)
@@ -215,7 +229,8 @@ class HACUCB(Policy):
     def _believed(self, state: _State, task: Task) -> Task:
         if state.survey is None:
             return task
-        return unchecked_replace(task, marginals=state.survey.marginals)
+        marginals = jnp.where(state.survey.replaced, state.survey.marginals, task.marginals)
+        return unchecked_replace(task, marginals=marginals)
 
     def _indices(self, state: _State, task: Task) -> tuple[Array, Array]:
         """The indices of C-UCB and of UCB."""
@@ -250,5 +265,5 @@ class HACUCB(Policy):
 
 
 def _slack(task: Task) -> Array:
-    root_horizon = jnp.sqrt(task.horizon.astype(task.marginals.dtype))
+    root_horizon = jnp.sqrt(task.horizon.astype(task.dtype))
     return jnp.sqrt(task.actions * task.contexts * log_horizon(task) / root_horizon)

@@ -8,6 +8,7 @@ from jax import Array
 from .._blocks.beta_counts import from_unit_range
 from .._blocks.confidence import require_bounded, round_number, to_unit_range
 from .._blocks.index_policy import IndexPolicy
+from .._blocks.recommending import best_supported
 from .._blocks.sampling import uniforms
 from .._blocks.tallies import untried_first
 from .._blocks.tally import Tally
@@ -28,7 +29,7 @@ class KLUCB(IndexPolicy):
 
     Attributes:
         c: The weight of `log log t`. The source proves its bound for 3 and recommends 0.
-        random_ties: Break ties afresh in each round, and not by the order of the actions. It
+        random_ties: Break ties afresh in each round, and not by the run's order of preference. It
             matters where several actions have paid the most every time.
 
     Reference:
@@ -47,6 +48,9 @@ class KLUCB(IndexPolicy):
 
     def init(self, task: Task) -> Tally:
         return Tally.by_action(task)
+
+    def recommend(self, state: Tally, task: Task) -> Array | None:
+        return best_supported(state, task)
 
     def index(self, state: Tally, task: Task, t: Any, key: Any) -> Array:
         log_round = jnp.log(round_number(task, t))

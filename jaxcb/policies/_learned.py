@@ -70,7 +70,7 @@ class Learned(SoftmaxPolicy):
 
     def init(self, task: Task) -> _State:
         tallies = Tally.by_action(task), Tally.by_context(task), Tally.by_cell(task)
-        return _State(*tallies, jnp.zeros((), task.marginals.dtype))
+        return _State(*tallies, jnp.zeros((), task.dtype))
 
     def logits(self, state: _State, task: Task, t: Any) -> Array:
         rounds = round_number(task, t) - 1
@@ -105,7 +105,7 @@ class Learned(SoftmaxPolicy):
 
     def recommend(self, state: _State, task: Task) -> Array:
         doubt, (_, pooled, shrunk) = self._doubt(state), _estimates(state, task)
-        return best_action((1 - doubt) * pooled[0] + doubt * shrunk[0])
+        return best_action((1 - doubt) * pooled[0] + doubt * shrunk[0], task)
 
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         return {"doubt": self._doubt(state)}

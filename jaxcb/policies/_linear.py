@@ -70,7 +70,11 @@ class _Linear(IndexPolicy):
         return _State(tally, self._refit(tally, task, True), state.since_refit)
 
     def recommend(self, state: _State, task: Task) -> Array:
-        return best_action(state.fit.fitted)
+        return best_action(state.fit.fitted, task)
+
+    def _refitted(self, state: _State, task: Task) -> _State:
+        """The state under marginals that have changed, as they do when they are learned."""
+        return state._replace(fit=self._refit(state.tally, task, False))
 
     def _origin(self, task: Task) -> Any:
         """Where rewards are measured from. A user's features may be unable to fit a shift."""
@@ -119,7 +123,7 @@ class CLUCB(_Linear):
 
     def index(self, state: _State, task: Task, t: Any, key: Any) -> Array:
         d = task.contexts if self.features is None else self.features.shape[-1]
-        volume = d * jnp.log1p(task.horizon.astype(task.marginals.dtype) / d)
+        volume = d * jnp.log1p(task.horizon.astype(task.dtype) / d)
         width = reward_scale(task, self.scale) * (1 + jnp.sqrt(2 * log_horizon(task) + volume))
         # The floor keeps the root's gradient finite where an action's features are zero.
         bonus = width * jnp.sqrt(jnp.maximum(state.fit.leverages(), 1e-30))

@@ -14,9 +14,11 @@ from jax import Array, lax
 from .._blocks.threefry import as_key
 from .._core import checks
 from .._core.contracts import Task
+from .._core.executables import Jitted
 
-_STEPS = 300
-_SAMPLED_ENTRIES = 2**20
+# A large table gets fewer steps, and fewer draws of each action: their columns serve all actions.
+_FEWEST_STEPS, _MOST_STEPS, _ENTRIES_IN_ALL_STEPS = 40, 300, 2**29
+_SAMPLED_ENTRIES, _MOST_SAMPLED_ENTRIES = 2**20, 2**23
 _FEWEST_DRAWS, _MOST_DRAWS = 16, 4096
 # A weight that reached zero could not grow again.
 _LEAST_WEIGHT = 1e-12
@@ -27,11 +29,12 @@ def context_table(task: Task) -> Array:
     if task.has_table:
         return task.marginals
     draws = min(max(_SAMPLED_ENTRIES // task.actions**2, _FEWEST_DRAWS), _MOST_DRAWS)
+    draws = max(1, min(draws, _MOST_SAMPLED_ENTRIES // task.actions**2))
     checks.require_room("the sample of contexts", (task.actions, task.actions * draws))
     if type(task.model).__module__.startswith("jaxcb."):
         return _compiled_sample(task, draws)
     # JAX's cache would miss a change to a global that a user's model reads.
-    return jax.jit(functools.partial(_sample, draws=draws))(task)
+    return Jitted(functools.partial(_sample, draws=draws))(task)
 
 
 def _sample(task: Task, draws: int) -> Array:
@@ -45,16 +48,16 @@ def _sample(task: Task, draws: int) -> Array:
     return table / table.sum(1, keepdims=True)
 
 
-_compiled_sample = jax.jit(_sample, static_argnums=1)
+_compiled_sample = Jitted(_sample, [1])
 
 
-@jax.jit
+@Jitted
 def second_moments(table: Array, eta: Array) -> Array:
     """`[A]`, infinite for an action with a context that `eta` never reaches."""
     return jnp.where(table > 0, table * (table / _times(eta, table)), 0).sum(1)
 
 
-@jax.jit
+@Jitted
 def best_mixture(table: Array) -> Array:
     """The `eta` of least `m`, by multiplicative steps on it and on a weighting of the moments."""
 
@@ -72,7 +75,8 @@ def best_mixture(table: Array) -> Array:
     table = jnp.where(table.max(0) > _LEAST_WEIGHT, table, 0)
     squares, uniform = table**2, jnp.full(len(table), 1 / len(table), table.dtype)
     start = uniform, uniform, uniform, jnp.array(jnp.inf, table.dtype)
-    return lax.fori_loop(0, _STEPS, step, start)[2]
+    steps = min(max(_ENTRIES_IN_ALL_STEPS // table.size, _FEWEST_STEPS), _MOST_STEPS)
+    return lax.fori_loop(0, steps, step, start)[2]
 
 
 def _times(first: Array, second: Array) -> Array:

@@ -7,6 +7,7 @@ from jax import Array
 
 from .._blocks.confidence import require_scale, reward_scale, settle_positive
 from .._blocks.index_policy import IndexPolicy
+from .._blocks.recommending import best_supported
 from .._blocks.tallies import untried_first
 from .._blocks.tally import Tally
 from .._core.contracts import Task
@@ -34,6 +35,9 @@ class MOSS(IndexPolicy):
 
     def init(self, task: Task) -> Tally:
         return Tally.by_action(task)
+
+    def recommend(self, state: Tally, task: Task) -> Array | None:
+        return best_supported(state, task, self.scale)
 
     def index(self, state: Tally, task: Task, t: Any, key: Any) -> Array:
         scale, dtype = reward_scale(task, self.scale), state.mean.dtype

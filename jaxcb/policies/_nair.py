@@ -37,5 +37,5 @@ class NairCUCB2(CUCB2):
             level / number
         )
         turn = jnp.asarray(t).astype(jnp.int32)
-        is_next = jnp.arange(task.actions, dtype=jnp.int32) == turn
+        is_next = jnp.arange(task.actions, dtype=jnp.int32) == task.in_turn(turn)
         return jnp.where(turn < task.actions, jnp.where(is_next, scale, 0), index)

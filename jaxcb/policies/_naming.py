@@ -30,6 +30,11 @@ def make_policy(name: str | os.PathLike[str], /, **options: Any) -> Policy:
             `hac-ucb:delta=0.01,trust_marginals=true`. The option `file` reads a class's fields
             from such a file.
         **options: Further values for the policy's fields.
+
+    Example:
+        ```python
+        assert jaxcb.make_policy("ucb:delta=0.1").delta == jaxcb.make_policy("ucb", delta=0.1).delta
+        ```
     """
     if isinstance(name, os.PathLike) or (is_file_name(name) and not re.search(r":\w+=", name)):
         return _changed(read_policy(os.fspath(name), None), options)
@@ -69,19 +74,13 @@ def _changed(policy: Policy, options: dict[str, Any]) -> Policy:
 
 def policy_class(name: str) -> type[Policy]:
     built_in = built_in_policies()
-    if name in built_in:
-        return built_in[name]
     if "," in name and name.partition(":")[0] not in built_in:
         raise InputError(f"expected one policy, got {name!r}: on the command line, repeat -p")
-    module, attribute = names.import_module_of(name, "policy", built_in)
-    classes = {
-        key: value
-        for key, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Policy)
-    }
-    if attribute not in classes:
-        raise unknown_name(f"jaxcb.Policy subclass in {module.__name__}", attribute, classes)
-    return classes[attribute]
+
+    def fits(value: object) -> bool:
+        return isinstance(value, type) and issubclass(value, Policy)
+
+    return names.resolve(name, "policy", built_in, "jaxcb.Policy subclass", fits)
 
 
 def policy_name(policy: Policy) -> str:
@@ -98,27 +97,43 @@ def short_name(policy: Policy) -> str:
     return _name(policy, lambda value: True)
 
 
+def without_module(name: str) -> str:
+    """`module:Class:options` as `Class:options`. Any other name stays as it is."""
+    return re.sub(r"^[\w.]+:(?=\w+(:|$))", "", name)
+
+
 def full_name(policy: Policy) -> str:
     """The name with nothing shortened, by which sweep folders know a policy."""
     return _name(policy, lambda value: False)
 
 
 def _name(policy: Policy, may_shorten: Callable[[Any], bool]) -> str:
+    return names.spell(class_name(type(policy)), _options(policy, may_shorten))
+
+
+def _options(policy: Policy, may_shorten: Callable[[Any], bool]) -> dict[str, str]:
+    """The text of each field that differs from its default."""
+
     def text(value: Any) -> str:
         if isinstance(value, Policy):
-            return _name(value, may_shorten)
+            # Outside brackets, a base's second option would be read as its holder's.
+            options = _options(value, may_shorten)
+            name = names.spell(class_name(type(value)), options)
+            takes_brackets = type(policy) in built_in_policies().values()
+            return f"[{name}]" if takes_brackets and len(options) > 1 else name
         if isinstance(value, list | tuple) and any(isinstance(each, Policy) for each in value):
-            return names.spell_value(list(map(text, value)))
+            return names.spell_value(
+                [_name(x, may_shorten) if isinstance(x, Policy) else text(x) for x in value]
+            )
         is_long = sum(each.size for each in _numbers_in(value)) > _MOST_NUMBERS_SHOWN
         summary = numbers_summary(value) if is_long and may_shorten(value) else None
         return summary or names.spell_value(with_policies_named(value))
 
-    options = {
+    return {
         field.name: spelled
         for field in dataclasses.fields(policy)
         if (spelled := text(getattr(policy, field.name))) != text(field.default)
     }
-    return names.spell(class_name(type(policy)), options)
 
 
 def can_be_parsed(value: Any) -> bool:
@@ -160,6 +175,11 @@ def as_policy(value: Any, argument: str = "policy") -> Policy:
     if not isinstance(value, Policy):
         raise InputError(f"{argument} must be a jaxcb.Policy instance or a name, got {value!r}")
     return value
+
+
+def as_base(value: Any) -> Policy:
+    """The one base of a wrapper. A name with several options comes in brackets, so as a list."""
+    return as_policy(value[0] if isinstance(value, list) and len(value) == 1 else value, "base")
 
 
 def as_bases(values: Any) -> tuple[Policy, ...]:

@@ -64,6 +64,7 @@ class ParallelBandit(Policy):
     """
 
     only_explores: ClassVar[bool] = True
+    _plays_any_table: ClassVar[bool] = False
 
     interventions: Any = field(default=None, static=False)
     values: Any = field(default=None, static=False)
@@ -167,7 +168,7 @@ class ParallelBandit(Policy):
         seen, sums = (self._given(state, task, column) for column in ("count", "total"))
         played, means = (each[-task.actions :] for each in (state.tally.count, state.tally.mean))
         conditional = sums / jnp.maximum(seen, 1).astype(sums.dtype)
-        return best_tried(seen + played, jnp.where(played > 0, means, conditional))
+        return best_tried(seen + played, jnp.where(played > 0, means, conditional), task)
 
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         return {"rare_actions": state.plan.rare}
@@ -184,7 +185,7 @@ class ParallelBandit(Policy):
         return slots if task.model_order is None else jnp.asarray(slots)[task.model_order]
 
     def _null_action(self, task: Task) -> Array:
-        return best_action((self._action_slots(task) == 0).astype(task.marginals.dtype))
+        return best_action((self._action_slots(task) == 0).astype(task.dtype))
 
     def _agreement(self, task: Task) -> Any:
         """`[slots, Z]`, whether the context has the value that the slot sets."""
@@ -219,7 +220,7 @@ class ParallelBandit(Policy):
 
         def take_rarest(carry: tuple[Array, _Plan]) -> tuple[Array, _Plan]:
             seen, (order, taken) = carry
-            rarest = jnp.argmax(-seen).astype(jnp.int32)
+            rarest = best_action(-seen, task)
             place, value = (rarest, taken) if task.has_table else (taken, rarest)
             order = write_cells(place, [order], [value])[0]
             return write_cells(rarest, [seen], [jnp.int32(_NEVER)])[0], _Plan(order, taken + 1)

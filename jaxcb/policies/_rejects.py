@@ -58,6 +58,7 @@ class SuccessiveRejects(Policy):
 
     def init(self, task: Task) -> _State:
         tally, turns = Tally.by_action(task), jnp.arange(task.actions, dtype=jnp.int32)
+        turns = turns if task.tie_order is None else task.tie_order
         return _State(tally, _phase(turns >= 0, turns, jnp.int32(task.actions), tally, task))
 
     def act(self, state: _State, task: Task, t: Any, key: Array) -> _Choice:
@@ -69,13 +70,15 @@ class SuccessiveRejects(Policy):
         was_lacking = read_cell(tally.count, choice.action) <= field.quota
         counts = read_cell(field.is_left, choice.action) & was_lacking
         field = field._replace(missing=field.missing - counts.astype(jnp.int32))
+        if task.retired is not None:
+            field = _phase(field.is_left, field.turns, field.size, tally, task)
         return _State(
             tally, rarely(_is_over(field), lambda f: _cull(f, tally, task, choice), field)
         )
 
     def recommend(self, state: _State, task: Task) -> Array:
         count = jnp.where(state.field.is_left, state.tally.count, 0)
-        return best_tried(count, state.tally.mean)
+        return best_tried(count, state.tally.mean, task)
 
 
 def _is_over(field: _Field) -> Array:
@@ -86,7 +89,8 @@ def _phase(is_left: Array, turns: Array, size: Array, tally: Tally, task: Task) 
     share = 1 / (0.5 + sum(1 / i for i in range(2, max(task.actions, 2) + 1)))
     budget = jnp.ceil((task.horizon - task.actions).astype(tally.mean.dtype) * share)
     quota = jnp.maximum((budget.astype(jnp.int32) + size - 1) // size, 1)
-    lacking = jnp.where(is_left, jnp.maximum(quota - tally.count, 0), 0)
+    is_awaited = is_left if task.retired is None else is_left & ~task.retired
+    lacking = jnp.where(is_awaited, jnp.maximum(quota - tally.count, 0), 0)
     return _Field(is_left, turns, size, quota, lacking.sum(dtype=jnp.int32))
 
 
@@ -96,6 +100,8 @@ def _cull(field: _Field, tally: Tally, task: Task, choice: Any) -> _Field:
 
     def reject(field: _Field) -> _Field:
         means = jnp.where(field.is_left, tally.mean, jnp.inf)
+        if task.retired is not None:
+            means = jnp.where(field.is_left & task.retired, -jnp.inf, means)
         worst = best_action(jnp.where(means == means.min(), luck, -1))
         last = read_cell(field.turns, field.size - 1)
         turns = jnp.where(field.turns == worst, last, field.turns)

@@ -10,6 +10,7 @@ from .._blocks.beta_counts import BetaCounts, CoinChoice, is_success, toss
 from .._blocks.confidence import require_bounded
 from .._blocks.indices import best_action
 from .._blocks.rare import rarely
+from .._blocks.recommending import best_supported
 from .._blocks.sampling import draw_beta, log_gamma_ratio, normals
 from .._core import checks
 from .._core.contracts import Outcome, Policy, Task
@@ -68,13 +69,13 @@ class SeparatingSetTS(Policy):
 
     def act(self, state: _State, task: Task, t: Any, key: Array) -> CoinChoice:
         visits = (state.by_cell.successes + state.by_cell.failures).reshape(task.marginals.shape)
-        dirichlet = visits.astype(task.marginals.dtype) + 1
+        dirichlet = visits.astype(task.dtype) + 1
         pooled = state.by_context.shapes(task)
         _, own_variance = _beta_moments(*state.by_action.shapes(task))
         shares = ~state.test.rejects & (_mixture_variance(dirichlet, *pooled) < own_variance)
         own = state.by_action.draw(task, key)
         mixed = _draw_mixture(key, task.actions, dirichlet, *pooled)
-        return CoinChoice(best_action(jnp.where(shares, mixed, own)), toss(key))
+        return CoinChoice(best_action(jnp.where(shares, mixed, own), task), toss(key))
 
     def update(self, state: _State, task: Task, choice: CoinChoice, outcome: Outcome) -> _State:
         success = is_success(task, outcome.reward, choice.coin)
@@ -89,12 +90,15 @@ class SeparatingSetTS(Policy):
             rarely(is_due, lambda _: _Test(self._rejects(by_cell, task), size), state.test),
         )
 
+    def recommend(self, state: _State, task: Task) -> Array | None:
+        return best_supported(state.by_action, task)
+
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         return {"rejected": state.test.rejects}
 
     def _rejects(self, by_cell: BetaCounts, task: Task) -> Array:
         observed = jnp.stack(by_cell).reshape(2, *task.marginals.shape)
-        statistic, freedom = _g_statistic(observed.astype(task.marginals.dtype))
+        statistic, freedom = _g_statistic(observed.astype(task.dtype))
         # The chi-squared quantile, as a Gamma's or, for one degree, a normal's square.
         ratio = log_gamma_ratio(jnp.maximum(freedom / 2, 1), -ndtri(self.level))
         critical = jnp.where(freedom > 1, freedom * jnp.exp(ratio), ndtri(self.level / 2) ** 2)

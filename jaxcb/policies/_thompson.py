@@ -9,6 +9,7 @@ from .._blocks.beta_counts import BetaCounts, CoinChoice, from_unit_range, is_su
 from .._blocks.confidence import is_bounded, reward_scale, settle_positive
 from .._blocks.index_policy import IndexPolicy
 from .._blocks.indices import mix
+from .._blocks.recommending import best_supported
 from .._blocks.sampling import normals
 from .._blocks.tallies import origin
 from .._blocks.tally import Tally
@@ -68,6 +69,9 @@ class _Thompson(IndexPolicy):
             return state.absorb(counts, sums)
         axis = 0 if self.pools_by_context else 1
         return state.absorb(task, counts.sum(axis), sums.sum(axis))
+
+    def recommend(self, state: Any, task: Task) -> Array | None:
+        return best_supported(state, task, self.scale, pools=self.pools_by_context)
 
     def _draw(self, state: Any, task: Task, key: Array) -> Array:
         if self.posterior == "beta":

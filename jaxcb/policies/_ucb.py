@@ -16,6 +16,7 @@ from .._blocks.confidence import (
 )
 from .._blocks.index_policy import IndexPolicy
 from .._blocks.indices import mix
+from .._blocks.recommending import best_supported
 from .._blocks.tally import Tally
 from .._core.contracts import Task
 from .._core.errors import InputError
@@ -46,6 +47,9 @@ class UCB(IndexPolicy):
 
     def init(self, task: Task) -> Tally:
         return Tally.by_action(task)
+
+    def recommend(self, state: Tally, task: Task) -> Array | None:
+        return best_supported(state, task, self.scale)
 
     def index(self, state: Tally, task: Task, t: Any, key: Any) -> Array:
         return state.mean + hoeffding_width(task, self.delta, self.scale) * state.inverse_root
@@ -82,6 +86,9 @@ class CUCB(IndexPolicy):
 
     def init(self, task: Task) -> Tally:
         return Tally.by_context(task)
+
+    def recommend(self, state: Tally, task: Task) -> Array | None:
+        return best_supported(state, task, self.scale, pools=True)
 
     def index(self, state: Tally, task: Task, t: Any, key: Any) -> Array:
         bonus = hoeffding_width(task, self.delta, self.scale) * state.inverse_root
@@ -132,6 +139,9 @@ class CUCB2(IndexPolicy):
         level = jnp.log(reached.sum().astype(number.dtype)) + 2 * jnp.log(number)
         width = reward_scale(task, self.scale) * jnp.sqrt(level / (2 * number))
         return mix(task.marginals, state.mean) + self._zeta(task) * width
+
+    def recommend(self, state: Tally, task: Task) -> Array | None:
+        return best_supported(state, task, self.scale, pools=True)
 
     @staticmethod
     def _zeta(task: Task) -> Array:

@@ -31,4 +31,4 @@ class Uniform(Policy):
         return state.add(choice.action, outcome)
 
     def recommend(self, state: Tally, task: Task) -> Array:
-        return best_tried(state.count, state.mean)
+        return best_tried(state.count, state.mean, task)

@@ -19,6 +19,7 @@ CONFOUNDED = BENIGN.replace(means=np.random.default_rng(3).uniform(0.05, 0.95, (
 
 def play(policy, env=CONFOUNDED, horizon=400, **options):
     """Eight runs in one block, so that tests of one policy share a compilation."""
+    options = {"ties": "first"} | options
     return jaxcb.simulate(
         policy, env, horizon=horizon, runs=8, block_size=8, trajectories=True, **options
     )

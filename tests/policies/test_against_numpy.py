@@ -38,7 +38,14 @@ def test_every_round_matches_in_float64(name, version, options):
     for env in [DENSE] if name == "c-ucb-2" else [DENSE, SPARSE]:
         with jax.enable_x64(True):
             result = jaxcb.simulate(
-                policy, env, horizon=horizon, runs=4, seed=3, trajectories=True, block_size=8
+                policy,
+                env,
+                horizon=horizon,
+                runs=4,
+                seed=3,
+                trajectories=True,
+                block_size=8,
+                ties="first",
             )
         assert result.curve.dtype == np.float64
         for run in range(4):
@@ -73,7 +80,7 @@ def test_float32_at_a_large_size_differs_only_within_rounding(name):
 
 def test_contexts_with_equal_bounds_tie_however_the_rows_round():
     env = jaxcb.make_environment("random-benign", actions=5, contexts=3, instances=200)
-    result = jaxcb.simulate("c-ucb", env, horizon=1000, trajectories=True)
+    result = jaxcb.simulate("c-ucb", env, horizon=1000, trajectories=True, ties="first")
     assert (result.trajectories.actions[..., 0] == 0).all()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxcb
+from experiments.benchmarks import environments as own
 from jaxcb.policies._naming import built_in_policies
 from jaxcb.testing import check_policy
 from tests import users
@@ -19,9 +20,10 @@ NAMES = [*built_in_policies(), "hac-ucb:trust_marginals=true", "corral:as_releas
 
 
 def environment_for(name):
-    if name.startswith("parallel"):
-        return jaxcb.make_environment("parallel", causes=3)
-    return jaxcb.make_environment("random-non-benign", actions=5, contexts=3)
+    if own.plays_tables(name):
+        return jaxcb.make_environment("random-non-benign", actions=5, contexts=3)
+    env = own.environment_for(name, small=True)
+    return env[0] if jaxcb.make_task(env, horizon=1).instance_shape else env
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -32,8 +34,9 @@ def test_built_ins_keep_the_contract(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_traced_rollout_lowers_for_cuda_with_nothing_meant_for_a_cpu(name):
+    env = environment_for(name)
+
     def play(seed):
-        env = environment_for(name)
         return jaxcb.rollout(name, env, horizon=100, seed=seed, shuffle_actions=True).regret
 
     exported = jax.export.export(jax.jit(play), platforms=["cuda"])(np.int32(0))
@@ -72,6 +75,7 @@ def test_c_ucb_2_refuses_a_context_that_only_some_actions_reach():
 
 
 @pytest.mark.parametrize("policy", [users.Optimist(), users.Awkward()])
+@pytest.mark.slow
 def test_users_policies_pass(policy):
     check_policy(policy)
 

@@ -2,8 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-import jaxcb
-from jaxcb.policies._elimination import _design, _span
+from jaxcb.policies._elimination import _design, spanning_points
 
 from .support import BENIGN, MARGINALS, play
 
@@ -47,7 +46,7 @@ def test_phases_match_a_plain_version():
 def test_designs_have_small_leverage_and_support():
     @jax.jit
     def design(marginals, active):
-        coordinates, picked = _span(jaxcb.Task(marginals, 10), active)
+        coordinates, picked = spanning_points(jax.numpy.where(active, marginals.T, 0))
         return _design(coordinates, picked), picked.sum()
 
     random, refined = np.random.default_rng(0), 0

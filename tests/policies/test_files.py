@@ -1,9 +1,11 @@
 """A saved policy is the same policy, wherever a name is taken."""
 
 import dataclasses
+import functools
 import http
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +13,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import jaxcb
 from jaxcb import InputError, LivePolicy, load_policy, save_policy, sweeps
+from jaxcb._live import storage
 from jaxcb.policies._naming import built_in_policies, full_name
 
 ENV = jaxcb.make_environment("random-non-benign", actions=3)
@@ -173,3 +177,87 @@ def test_the_file_plays_the_same_runs_everywhere(tmp_path, cli):
         ticket = live.select()
         assert ticket.action == str(action)
         live.observe(ticket, context, reward)
+
+
+class Bonus(jaxcb.IndexPolicy):
+    level: Callable = lambda t: 0.25
+    parts: Any = None
+
+    def init(self, task):
+        return jaxcb.Tally.by_action(task)
+
+    def index(self, state, task, t, key):
+        return state.mean + self.level(t) * state.inverse_root
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaled:
+    factor: float
+
+    def __call__(self, t):
+        return self.factor * t
+
+
+def defined(text, **variables):
+    """As in a notebook's cell, of which there is no file."""
+    return eval(text, {"jnp": jnp, "np": np, **variables})
+
+
+def module(activation, seed):
+    return eqx.nn.MLP(1, 1, 2, 1, activation, key=jax.random.key(seed))
+
+
+FIELDS = {
+    "constant": lambda n: {"level": defined(f"lambda t: {n}")},
+    "operator": lambda n: {"level": defined(f"lambda t: t {'+-'[n]} 1")},
+    "attribute": lambda n: {"level": defined(f"lambda t: jnp.{['exp', 'log'][n]}(t + 1)")},
+    "closure": lambda n: {"level": lambda t: n},
+    "default": lambda n: {"level": lambda t, n=n: n},
+    "global": lambda n: {"level": defined("lambda t: table[0]", table=np.full(2, n))},
+    "helper": lambda n: {"level": defined("lambda t: f(t)", f=defined(f"lambda t: {n}"))},
+    "partial": lambda n: {"level": functools.partial(jnp.maximum, n)},
+    "jitted": lambda n: {"level": jax.jit(lambda t: n)},
+    "object": lambda n: {"level": Scaled(n)},
+    "method": lambda n: {"level": Scaled(n).__call__},
+    "schedule": lambda n: {"level": optax.constant_schedule(n)},
+    "module": lambda n: {"parts": module(lambda x: n * x, 0)},
+    "dict": lambda n: {"parts": {"weight": jnp.ones(2), "squash": lambda x: n * x}},
+}
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_a_policy_loads_only_with_the_function_that_it_was_saved_with(name, tmp_path):
+    saved, same, other = (Bonus(**FIELDS[name](n)) for n in (1, 1, 0))
+    save_policy(saved, path := tmp_path / "policy.json")
+    assert load_policy(path, like=same).level is same.level
+    for like in (other, None):
+        with pytest.raises(InputError, match=r"(level|parts\S*) was"):
+            load_policy(path, like=like)
+    settings = json.loads(json.dumps(storage.settings_of(saved)))
+    storage.check_settings(same, settings)
+    with pytest.raises(InputError, match="saved with another function"):
+        storage.check_settings(other, settings)
+
+
+def test_a_function_is_known_wherever_it_is_written(tmp_path):
+    level = defined("\n\nlambda t: jnp.log(t) if t else 2.0")
+    save_policy(Bonus(level, module(jax.nn.relu, 0)), path := tmp_path / "policy.json")
+    like = Bonus(defined("lambda t: jnp.log(t) if t else 2.0"), module(jax.nn.relu, 1))
+    assert eqx.tree_equal(load_policy(path, like=like).parts, module(jax.nn.relu, 0))
+
+    path.write_text(path.read_text().replace(sys.implementation.cache_tag, "another"))
+    assert load_policy(path, like=like).level is like.level
+    with pytest.raises(InputError, match="level was another"):
+        load_policy(path, like=like.replace(level=lambda t: jnp.log(t) if t else 3.0))
+
+
+def test_a_file_of_version_1_with_a_function_opens():
+    policy = load_policy(Path(__file__).with_name("version_1_function.json"), like=Bonus)
+    assert policy.level(0) == 0.25
+
+
+def test_a_live_state_continues_only_with_its_own_function(tmp_path):
+    LivePolicy.for_environment(Bonus(), ENV, horizon=5).save(path := tmp_path / "live.json")
+    assert LivePolicy.load(path, policy=Bonus()).remaining == 5
+    with pytest.raises(InputError, match=r"another function as policy\.level"):
+        LivePolicy.load(path, policy=Bonus(lambda t: 100.0))

@@ -102,7 +102,9 @@ def test_no_failure_of_the_test_is_missed_on_either_side(odd_mean):
     means[::3] = odd_mean
     env, options = jaxcb.TabularEnvironment(marginals, means), {"delta": 0.3}
     with jax.enable_x64(True):
-        result = jaxcb.simulate(HACUCB(trust_marginals=True, **options), env, horizon=600, runs=8)
+        result = jaxcb.simulate(
+            HACUCB(trust_marginals=True, **options), env, horizon=600, runs=8, ties="first"
+        )
     assert result.diagnostics["switched"].all()
     for run in range(8):
         learner = reference.HACUCB(marginals, 600, trust_marginals=True, **options)

@@ -103,5 +103,7 @@ def test_a_cause_that_is_not_binary_ends_in_an_error():
         def step(self, state, action, noise):
             return state, jaxcb.Outcome(np.array([0.5]), 0.0)
 
-    with pytest.raises(jaxcb.InputError, match="parallel-bandit recommended an action"):
+    with pytest.raises(
+        jaxcb.InputError, match="parallel-bandit went wrong: it recommended an action"
+    ):
         jaxcb.simulate("parallel-bandit", Halves(), horizon=4)

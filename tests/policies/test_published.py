@@ -12,7 +12,9 @@ import jaxcb
 
 def test_with_exact_ties_c_ucb_2_finds_the_first_action_at_once():
     env = jaxcb.make_environment("paper-benign", horizon=3000)
-    assert np.median(jaxcb.simulate("c-ucb-2", env, horizon=3000, runs=300).regret) < 1
+    assert (
+        np.median(jaxcb.simulate("c-ucb-2", env, horizon=3000, runs=300, ties="first").regret) < 1
+    )
 
 
 @pytest.mark.parametrize("name", ["benign", "confounded"])

@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import minimize
 
 import jaxcb
-from jaxcb._engine import make_plan
+from jaxcb._engine import RunSpec, make_plan
 from jaxcb.policies import GeneralCausal
 from tests.structural import linear
 
@@ -47,7 +47,7 @@ def test_general_causal_matches_a_plain_version(truncation):
 
 
 def design(policy, env):
-    problem = make_plan(policy, env, horizon=400, runs=1).problem
+    problem = make_plan(policy, env, RunSpec(400), runs=1).problem
     eta, moments = problem.task.precomputed
     return eta.astype(float), moments.max()
 

@@ -14,6 +14,8 @@ from jaxcb.policies._separating_set import _g_statistic, _mixture_variance
 
 from .support import BENIGN, CONFOUNDED, MARGINALS, assert_greatest, history, play, with_policy_keys
 
+CROSSED = BENIGN.replace(means=np.where(np.indices((5, 3)).sum(0) % 2, 0.05, 0.7))
+
 
 def noise(key):
     return *normal_pair(key, np.arange(20)), normals(key, 15, 20), toss(key)
@@ -90,7 +92,7 @@ def mixture_variance(cells):
     return np.array(variances)
 
 
-@pytest.mark.parametrize(("env", "rejects_at_last"), [(BENIGN, False), (CONFOUNDED, True)])
+@pytest.mark.parametrize(("env", "rejects_at_last"), [(BENIGN, False), (CROSSED, True)])
 def test_separating_set_ts(env, rejects_at_last):
     result = play("separating-set-ts", env, told_marginals=MARGINALS[::-1])
     cells, tested, rejects, shared = np.zeros((5, 3, 2)), 0, False, 0
@@ -124,6 +126,7 @@ def test_the_g_test_and_the_variance_keep_their_digits_after_billions_of_rounds(
     np.testing.assert_allclose(found, mixture_variance(cells), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_published_order_on_lu_email():
     env = jaxcb.make_environment("lu-email")
     results = [play(name, env, 5000) for name in ("c-ts", "c-ucb", "ts", "ucb")]
