@@ -3,19 +3,32 @@
 from .independence import GTest, g_test
 from .labels import find_label
 from .reading import read_log
-from .record import Cell, Log, scarce_cells
-from .sampling import hold_out, resample
+from .record import Cell, Log, Rows, Tables, results, scarce_cells
+from .reversals import Reversal, find_reversals
+from .sampling import hold_out, resample, with_held_out
+from .shrinkage import ENOUGH_OBSERVATIONS, gap_interval, shrunk_tables
+from .strata import pull_towards_end
 from .table import LogWarning
 
 __all__ = [
+    "ENOUGH_OBSERVATIONS",
     "Cell",
     "GTest",
     "Log",
     "LogWarning",
+    "Reversal",
+    "Rows",
+    "Tables",
     "find_label",
+    "find_reversals",
     "g_test",
+    "gap_interval",
     "hold_out",
+    "pull_towards_end",
     "read_log",
     "resample",
+    "results",
     "scarce_cells",
+    "shrunk_tables",
+    "with_held_out",
 ]

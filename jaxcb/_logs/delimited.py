@@ -20,8 +20,7 @@ _NOT_WESTERN = re.compile(rb"[\xa1-\xff]{4}|[\xc2\xc3][\x80-\xbf]|(?:[\x81-\x9f]
 
 
 def read_delimited(data: bytes, request: Request, notes: Notes) -> dict[str, Column]:
-    """The requested columns of a text table."""
-    data = _as_utf8(data, request.encoding, notes)
+    """The requested columns of a text table in UTF-8."""
     if not data or data.isspace():
         raise InputError("the log is empty.")
     stated = re.match(rb'"?sep=([ -~\t])"?[\r\n]', data)
@@ -50,7 +49,8 @@ def read_delimited(data: bytes, request: Request, notes: Notes) -> dict[str, Col
     )
 
 
-def _as_utf8(data: bytes, stated: str | None, notes: Notes) -> bytes:
+def as_utf8(data: bytes, stated: str | None, notes: Notes) -> bytes:
+    """A log's text in UTF-8, from the `stated` encoding or the one that is detected."""
     try:
         text, encoding = decode(data, stated)
         if stated is None and encoding == "windows-1252":

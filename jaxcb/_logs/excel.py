@@ -1,4 +1,4 @@
-"""Workbooks, as calamine reads them: Excel's .xlsx, .xlsm and .xlsb, and OpenDocument's .ods."""
+"""Workbooks, as calamine reads them: Excel's .xlsx, .xlsm, .xlsb and .xls, and .ods."""
 
 import functools
 import io
@@ -28,15 +28,21 @@ def read_excel(data: bytes, request: Request, notes: Notes) -> dict[str, Column]
     except ImportError:
         raise InputError("reading Excel needs a package: pip install python-calamine") from None
     try:
+        if not data.startswith(b"PK"):
+            return _read_book(data, request, notes)
         data = _edit_sheets(data, *_ERRORS_AS_TEXT)
         try:
             return _read_book(data, request, notes)
         except CalamineError:
             return _read_book(_edit_sheets(data, *_NO_FAR_CELLS), request, notes)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, OSError, RuntimeError) as error:
+    except BaseException as error:
+        unreadable = CalamineError, zipfile.BadZipFile, zlib.error, OSError, RuntimeError
+        # calamine panics on some damaged files, and the class of a panic cannot be imported.
+        if not isinstance(error, unreadable) and type(error).__name__ != "PanicException":
+            raise
         raise InputError(
-            f"the log is a ZIP archive but not a readable Excel workbook ({error}). "
-            "Unpack it, or save it as .xlsx or CSV."
+            f"the log is not a readable Excel workbook ({error}). Unpack it if it is a ZIP "
+            "archive, remove any password, or save it again as .xlsx or CSV."
         ) from error
 
 

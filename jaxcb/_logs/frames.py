@@ -1,5 +1,6 @@
 """DataFrames, and Parquet and Stata files, whose cells already have types."""
 
+import contextlib
 import io
 import struct
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core.errors import InputError
-from .request import Request
+from .request import MOST_OTHER_VALUES, Request
 from .table import Column, cell_text, check_row_count, find_column
 
 _GAP_HINT = " pandas reads the labels None and NA as gaps, unless given keep_default_na=False."
@@ -45,7 +46,23 @@ def read_frame(source: Any, request: Request) -> dict[str, Column]:
         filled[~filled] = source[~filled].notna().any(axis=1).to_numpy()
     rows = (np.arange(len(source)) if levels else source.index.to_numpy())[filled]
     cells = {name: each[filled] for name, each in chosen.items()}
-    return {name: _column(name, cells[name], rows, request.decimal, _GAP_HINT) for name in cells}
+    named = {name: _column(name, cells[name], rows, request.decimal, _GAP_HINT) for name in cells}
+    return named | _other_columns(source, request, rows, filled)
+
+
+def _other_columns(
+    frame: Any, request: Request, rows: np.ndarray, filled: np.ndarray | slice = slice(None)
+) -> dict[str, Column]:
+    """The columns, and levels of the index, that were not named and have few values."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    found = {}
+    for name, at in request.others([str(name) for name in (*frame.columns, *levels)]).items():
+        at -= frame.shape[1]
+        cells = frame.index.get_level_values(levels[at]) if at >= 0 else frame.iloc[:, at]
+        with contextlib.suppress(TypeError, NotImplementedError, InputError):  # It holds lists.
+            if cells.nunique() <= MOST_OTHER_VALUES:
+                found[name] = _column(name, cells[filled], rows, request.decimal)
+    return found
 
 
 def _column(name: str, cells: Any, rows: np.ndarray, decimal: str | None, hint: str = "") -> Column:
@@ -71,7 +88,7 @@ def _column(name: str, cells: Any, rows: np.ndarray, decimal: str | None, hint: 
 
 
 def read_parquet(source: Path | bytes, request: Request) -> dict[str, Column]:
-    """The requested columns of a Parquet file. The others are not loaded."""
+    """The requested columns of a Parquet file. Of the others, only small ones are loaded."""
     request.refuse_unused("Parquet")
     try:
         import pyarrow
@@ -83,6 +100,7 @@ def read_parquet(source: Path | bytes, request: Request) -> dict[str, Column]:
         with pyarrow.parquet.ParquetFile(opened) as file:
             check_row_count(file.metadata.num_rows)
             wanted = _stored_names(request, file.schema_arrow.names)
+            wanted += _small_columns(file, request)
             flat = [column.path for column in file.schema if column.path in wanted]
         # As a dictionary, a label takes memory once and not in every row.
         with pyarrow.parquet.ParquetFile(opened, read_dictionary=flat) as file:
@@ -92,7 +110,21 @@ def read_parquet(source: Path | bytes, request: Request) -> dict[str, Column]:
         raise
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"the log is not a readable Parquet file ({error}).") from error
-    return _numbered_from_one(frame, request)
+    return numbered_from_one(frame, request)
+
+
+def _small_columns(file: Any, request: Request) -> list[str]:
+    """The unnamed columns that are stored in so few bytes that they may have few values."""
+    if not file.num_row_groups:
+        return []
+    group = file.metadata.row_group(0)
+    small = [
+        chunk.path_in_schema
+        for chunk in map(group.column, range(group.num_columns))
+        if chunk.total_uncompressed_size < 2 * group.num_rows + 64 * MOST_OTHER_VALUES
+        and file.schema_arrow.names.count(chunk.path_in_schema) == 1
+    ]
+    return [small[index] for index in request.others(small).values()]
 
 
 def read_stata(data: bytes, request: Request) -> dict[str, Column]:
@@ -102,19 +134,27 @@ def read_stata(data: bytes, request: Request) -> dict[str, Column]:
     request.refuse_unused("Stata")
     try:
         with pd.read_stata(io.BytesIO(data), iterator=True) as file:
-            frame = file.read(columns=_stored_names(request, list(file.variable_labels())))
+            header = list(file.variable_labels())
+            frame = file.read(columns=_stored_names(request, header))
+        # As codes, since pandas refuses a column whose value labels repeat.
+        others = [header[index] for index in request.others(header).values()]
+        if others:
+            raw = {"convert_categoricals": False, "convert_dates": False}
+            frame = frame.join(pd.read_stata(io.BytesIO(data), columns=others, **raw))
     except InputError:
         raise
     except (ValueError, LookupError, StopIteration, struct.error) as error:
         raise InputError(f"the log is not a readable Stata file ({error}).") from error
-    return _numbered_from_one(frame, request)
+    return numbered_from_one(frame, request)
 
 
 def _stored_names(request: Request, header: list[str]) -> list[str]:
     return sorted({header[find_column(name, header)] for name in request.names})
 
 
-def _numbered_from_one(frame: Any, request: Request) -> dict[str, Column]:
+def numbered_from_one(frame: Any, request: Request) -> dict[str, Column]:
+    """The requested columns of a frame that was read from a file."""
     header, rows = list(frame.columns), np.arange(1, len(frame) + 1)
     cells = {name: frame.iloc[:, find_column(name, header)] for name in request.names}
-    return {name: _column(name, each, rows, request.decimal) for name, each in cells.items()}
+    named = {name: _column(name, each, rows, request.decimal) for name, each in cells.items()}
+    return named | _other_columns(frame, request, rows)

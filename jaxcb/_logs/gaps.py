@@ -45,10 +45,13 @@ def label_gaps(column: Column, request: Request, notes: Notes) -> np.ndarray:
         unsure = marks | (vague & among_numbers & (column.name not in request.action))
     if (unsure := unsure & ~gaps).any() and request.missing_values is None:
         listed = [column.text(index) for index in np.flatnonzero(unsure).tolist()]
-        notes.warn(
-            f"{column.locate(unsure)}, which is kept as a label. If it marks a gap, pass "
-            f"missing_values={listed} with missing='drop'; if not, missing_values=[]."
+        advice = (
+            f"If it marks a gap, pass missing_values={listed} with missing='drop'; if not, "
+            "missing_values=[]."
         )
+        if column.name == request.reward:
+            raise InputError(f"{column.locate(unsure)}, which may be no failure. {advice}")
+        notes.warn(f"{column.locate(unsure)}, which is kept as a label. {advice}")
     return gaps
 
 

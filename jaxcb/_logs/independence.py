@@ -1,4 +1,4 @@
-"""The G-test of "the reward is independent of the action, given the context"."""
+"""The G-test of "the reward is independent of the action, given the context and the stratum"."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.errors import InputError
 from .record import Log
-from .sampling import HYPERGEOMETRIC_LIMIT, generator
+from .sampling import HYPERGEOMETRIC_LIMIT, distinct_rows, generator
 
 _CLASSES = 5
 _LEAST_EXPECTED = 5
@@ -48,6 +48,7 @@ def g_test(log: Log, *, seed: int = 0) -> GTest:
 
     G = 2 sum O log(O / E) over each context's table of actions by rewards. A context's rewards
     are grouped into at most five classes. If the cells are sparse, its actions are permuted.
+    With strata, each context has a table for each stratum.
     """
     from scipy.special import chdtrc
 
@@ -79,16 +80,15 @@ def g_test(log: Log, *, seed: int = 0) -> GTest:
 
 def _context_tables(log: Log) -> Iterator[tuple[np.ndarray, bool]]:
     """Each context's counts by action and reward, if both vary, and whether it was grouped."""
-    law = log.law
-    actions, contexts = np.divmod(law.cells(), len(log.context_labels))
-    seen = np.flatnonzero(law.counts)
-    seen = seen[np.argsort(contexts[seen], kind="stable")]
+    distinct, _, _ = distinct_rows(log)
+    contexts = distinct.contexts * len(log.stratum_labels) + distinct.strata
+    seen = np.argsort(contexts, kind="stable")
     for entries in np.split(seen, np.flatnonzero(np.diff(contexts[seen])) + 1):
-        present, rows = np.unique(actions[entries], return_inverse=True)
-        values, columns = np.unique(law.values[entries], return_inverse=True)
+        present, rows = np.unique(distinct.actions[entries], return_inverse=True)
+        values, columns = np.unique(distinct.rewards[entries], return_inverse=True)
         if len(present) < 2 or len(values) < 2:
             continue
-        counts = law.counts[entries]
+        counts = distinct.counts[entries]
         if grouped := len(values) > _CLASSES:
             columns = _group(np.bincount(columns, counts))[columns]
         width = columns.max() + 1
@@ -140,20 +140,9 @@ def _is_sparse(tables: list[np.ndarray], freedom: int) -> bool:
 
 
 def _permuted_g(table: np.ndarray, permutations: int, rng: np.random.Generator) -> np.ndarray:
-    """`[permutations]` G after shuffling the actions of one context.
+    """`[permutations]` G after shuffling the actions of one context, which keeps both margins."""
+    from scipy.stats import random_table
 
-    A shuffle deals the rewards out to the actions without replacement, so each cell is
-    hypergeometric given those before it, and the cost does not grow with the rows.
-    """
-    undealt = np.repeat(table.sum(axis=0)[:, None], permutations, axis=1)
-    statistic = np.zeros(permutations)
-    for size, expected in zip(table.sum(axis=1), _expected(table), strict=True):
-        wanted, later = np.full(permutations, size), undealt.sum(axis=0)
-        for column, stock in enumerate(undealt):
-            later -= stock
-            last = column == len(undealt) - 1
-            dealt = wanted if last else rng.hypergeometric(stock, later, wanted)
-            statistic += _g(dealt, expected[column])
-            stock -= dealt
-            wanted = wanted - dealt
-    return statistic
+    shuffled, expected = random_table(table.sum(1), table.sum(0), seed=rng), _expected(table)
+    parts = np.array_split(np.arange(permutations), 1 + permutations * table.size // _QUICK_DRAWS)
+    return np.concatenate([_g(shuffled.rvs(len(part)), expected).sum((1, 2)) for part in parts])

@@ -8,15 +8,22 @@ from .._core.plain import MAX_CELLS
 from .bins import bin_column, quantile_edges
 from .doubts import doubt_header_rows, doubt_odd_labels, doubt_summary, doubt_unbinned
 from .gaps import label_gaps, rows_to_keep, stated_gaps
-from .labels import cross, find_label, label_column
+from .labels import Factor, cross, find_label, label_column
 from .numbers import read_numbers
 from .record import Log, Rows, tabulate
 from .request import Request
+from .reversals import break_down
+from .strata import check_design
 from .table import Column, Notes
+
+_ANY = "any"
+_MOST_LISTED = 5
 
 
 def interpret(columns: dict[str, Column], request: Request, notes: Notes) -> Log:
     columns = _below_survey_header(columns, notes)
+    others = [column for name, column in columns.items() if name not in request.names]
+    columns = {name: columns[name] for name in request.names}
     doubt_header_rows(list(columns.values()), notes)
     numbers = {
         name: read_numbers(column, role, stated_gaps(column, request))
@@ -56,8 +63,17 @@ def interpret(columns: dict[str, Column], request: Request, notes: Notes) -> Log
             factors[name] = label_column(columns[name], gaps[name], request.similar_labels, notes)
             doubt_odd_labels(columns[name], gaps[name], factors[name], notes)
 
-    actions, action_values = cross([factors[name] for name in request.action], "action")
-    contexts, context_values = cross([factors[name] for name in request.context], "context")
+    is_common = _common_actions([factors[name] for name in request.action], counts, request, notes)
+
+    def crossed(names: tuple[str, ...], kind: str) -> tuple[Factor, tuple[tuple[str, ...], ...]]:
+        if not names:
+            return Factor(kind, (_ANY,), np.zeros(is_common.sum(), np.int64)), ((),)
+        chosen = [factors[name] for name in names]
+        return cross([factor._replace(codes=factor.codes[is_common]) for factor in chosen], kind)
+
+    actions, action_values = crossed(request.action, "action")
+    contexts, context_values = crossed(request.context, "context")
+    strata, _ = crossed(request.strata, "stratum label")
     shape = len(actions.labels), len(contexts.labels)
     if shape[0] * shape[1] > MAX_CELLS:
         raise InputError(
@@ -72,10 +88,21 @@ def interpret(columns: dict[str, Column], request: Request, notes: Notes) -> Log
         kind, outcome = f"value of column {reward.name!r}:", factors[reward.name]
         places = [find_label(kind, value, outcome.labels) for value in request.successes]
         rewards = np.isin(outcome.codes, places).astype(np.float64)
-    rows = Rows(actions.codes, contexts.codes, rewards, counts)
+    rows = Rows(actions.codes, contexts.codes, rewards[is_common], counts[is_common], strata.codes)
+    origins = np.flatnonzero(keep)[is_common]
     if request.trials is not None:
-        rows = _successes_and_failures(rows)
-    law, _ = tabulate(rows, shape, request.ends[0])
+        rows, sources = _successes_and_failures(rows)
+        origins = origins[sources]
+    law, entries = tabulate(rows, shape, request.ends[0])
+
+    if lacking := check_design(rows, actions.labels):
+        notes.add(
+            f"some strata lack {_listed(lacking)}. Results there were filled in, on the assumption "
+            "that a stratum adds the same to every action."
+        )
+    if request.lower_is_better:
+        total = spell_value(sum(request.ends))
+        notes.add(f"lower is better, so an environment pays {total} minus the logged reward.")
 
     for name in request.context:
         doubt_unbinned(factors[name], notes)
@@ -89,10 +116,38 @@ def interpret(columns: dict[str, Column], request: Request, notes: Notes) -> Log
         context_values=context_values,
         cuts={name: tuple(edges) for name, edges in cuts.items()},
         reward_range=request.ends,
+        lower_is_better=request.lower_is_better,
+        stratum_columns=request.strata,
+        stratum_labels=strata.labels,
         rows=rows,
-        law=law,
+        _law=law,
+        _entries=entries,
+        _breakdowns=tuple(filter(None, (break_down(column, rows, origins) for column in others))),
         notes=tuple(notes),
     )
+
+
+def _common_actions(
+    factors: list[Factor], counts: np.ndarray, request: Request, notes: Notes
+) -> np.ndarray:
+    """`[rows]` Whether the row's action has `min_count` observations."""
+    actions, _ = cross(factors, "action")
+    totals = np.bincount(actions.codes, counts)
+    is_rare = totals < request.min_count
+    if is_rare.all():
+        raise InputError(
+            f"min_count is {request.min_count:,}, and no action has more than {totals.max():,.0f} "
+            "observations."
+        )
+    if is_rare.any():
+        rare = _listed([actions.labels[index] for index in np.flatnonzero(is_rare)])
+        notes.add(f"left out, with under {request.min_count:,} observations: {rare}.")
+    return ~is_rare[actions.codes]
+
+
+def _listed(labels: list[str]) -> str:
+    more = len(labels) - _MOST_LISTED
+    return ", ".join(map(repr, labels[:_MOST_LISTED])) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _below_survey_header(columns: dict[str, Column], notes: Notes) -> dict[str, Column]:
@@ -129,9 +184,11 @@ def _check_successes(won: Column, trials: Column, numbers: dict[str, np.ndarray]
         )
 
 
-def _successes_and_failures(rows: Rows) -> Rows:
-    """Each row, whose reward counts the successes among its trials, as one of 1s and one of 0s."""
+def _successes_and_failures(rows: Rows) -> tuple[Rows, np.ndarray]:
+    """Each row of successes among trials as one of 1s and one of 0s, and where each came from."""
     won = rows.rewards.astype(np.int64)
     counts = np.column_stack([won, rows.counts - won]).ravel()
-    both = rows.actions.repeat(2), rows.contexts.repeat(2), np.tile([1.0, 0.0], len(won)), counts
-    return Rows(*(field[counts > 0] for field in both))
+    both = Rows(*(field.repeat(2) for field in rows))._replace(
+        rewards=np.tile([1.0, 0.0], len(won))
+    )
+    return both.recount(counts), np.flatnonzero(counts) // 2

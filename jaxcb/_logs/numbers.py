@@ -68,6 +68,22 @@ def decimal_mark(column: Column) -> str | None:
     return mark
 
 
+def _mark_of_counts(column: Column) -> str | None:
+    """`decimal_mark` for whole numbers, among which 2,105 and 2.105 are thousands."""
+    unclear = [plain_digits(text) for text in column.values if reads_both_ways(text)]
+    used = {text[-4] for text in unclear}
+    if column.decimal or len(used) != 1 or any(certain_marks(column.values)):
+        return decimal_mark(column)
+    grouping = used.pop()
+    if grouping == "." and any(isinstance(text, StoredNumber) for text in column.values):
+        return None
+    # The file's own decimal mark groups thousands only beside hundreds: 1.333 and 4 are weights.
+    hundreds = any(re.fullmatch(r"[1-9]\d\d", plain_digits(text)) for text in column.values)
+    if hundreds or grouping != (column.likely_decimal or ","):
+        return _OTHER_MARK[grouping]
+    return decimal_mark(column) if all(text.endswith("000") for text in unclear) else None
+
+
 def _typed_mark(texts: list[str], likely: str | None) -> str | None:
     if mark := next(certain_marks(texts[:100]), None):
         return mark
@@ -94,7 +110,7 @@ def read_numbers(column: Column, role: str, gaps: np.ndarray) -> np.ndarray:
     if isinstance(column.values, np.ndarray):
         numbers = column.values.astype(np.float64)
     else:
-        mark = decimal_mark(column)
+        mark = _mark_of_counts(column) if role == "count" else decimal_mark(column)
         if mark is None:
             unclear = np.array([reads_both_ways(text) for text in column.values])
             raise InputError(

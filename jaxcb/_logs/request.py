@@ -1,17 +1,35 @@
 """The arguments of `read_log`, checked before any file is opened."""
 
 import numbers
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from .._core.errors import InputError, unknown_name
+from .._core.plain import whole_number
+from .._core.schemas import Schema, validated
+from .table import loose_name, tidy
 
+# Columns that were not named are read too, in case one reverses the result.
+_MOST_OTHERS, MOST_OTHER_VALUES = 64, 1000
 _FILE_OPTIONS = "sheet", "separator", "encoding"
 _MOST_BINS = 10_000
 _EDGES = f"1 to {_MOST_BINS:,} finite, increasing numbers (the outer bins are open already)"
 _LEVELS = f"a number of bins from 2 to {_MOST_BINS:,}, or increasing levels between 0 and 1"
+
+
+class _Format(Schema):
+    """The arguments that are plain text."""
+
+    missing: Literal["error", "drop", "label"]
+    similar_labels: Literal["error", "merge", "keep"]
+    decimal: Literal[".", ","] | None
+    count: str | None
+    trials: str | None
+    sheet: str | None
+    separator: str | None
+    encoding: str | None
 
 
 class Request:
@@ -27,7 +45,13 @@ class Request:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.reward, self.successes = _reward_and_successes(given["reward"])
         self.action = _column_names("action", given["action"])
-        self.context = _column_names("context", given["context"])
+        self.context = _column_names("context", given["context"], may_be_empty=True)
+        strata = () if given["strata"] is None else given["strata"]
+        self.strata = _column_names("strata", strata, may_be_empty=True)
+        self.min_count = whole_number("min_count", given["min_count"], 0)
+        if not isinstance(lower := given["lower_is_better"], bool | np.bool_):
+            raise InputError(f"lower_is_better must be True or False, got {lower!r}.")
+        self.lower_is_better = bool(lower)
         self.reward_range = _check_range(given["reward_range"])
         self.ends = self.reward_range or (0.0, 1.0)
         self.cuts = _by_column("cuts", given["cuts"], _increasing, _EDGES)
@@ -35,15 +59,13 @@ class Request:
         if isinstance(gaps := given["missing_values"], Mapping):
             raise InputError("missing_values must be a list of values, which holds in all columns.")
         self.missing_values = None if gaps is None else tuple(map(str, _several(gaps)))
-        self.missing = _text(given, "missing", "error", "drop", "label")
-        self.similar_labels = _text(given, "similar_labels", "error", "merge", "keep")
-        self.decimal = _text(given, "decimal", None, ".", ",")
-        self.count, self.trials, self.sheet, self.separator, self.encoding = (
-            _text(given, name) for name in ("count", "trials", *_FILE_OPTIONS)
-        )
+        text = validated(_Format, dict(given))
+        self.missing, self.similar_labels = text.missing, text.similar_labels
+        self.count, self.trials, self.decimal = text.count, text.trials, text.decimal
+        self.sheet, self.separator, self.encoding = text.sheet, text.separator, text.encoding
         self.weight = self.count if self.trials is None else self.trials
         outcome = () if self.successes is None else (self.reward,)
-        self.labelled = tuple(dict.fromkeys((*self.action, *self.context, *outcome)))
+        self.labelled = tuple(dict.fromkeys((*self.action, *self.context, *self.strata, *outcome)))
         weight = () if self.weight is None else (self.weight,)
         self.names = tuple(dict.fromkeys((*self.labelled, self.reward, *weight)))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -55,7 +77,14 @@ class Request:
                 "with trials, the reward is a column that counts successes: leave out count, "
                 "reward_range and any success value."
             )
-        if self.weight in (*self.action, *self.context, self.reward):
+        taken = {loose_name(name) for name in (*self.action, *self.context, self.reward)}
+        for name in self.strata:
+            if loose_name(name) in taken:
+                raise InputError(
+                    f"strata must be settled before the action, so {name!r} cannot be both a "
+                    "stratum and the action, the context or the reward."
+                )
+        if self.weight in (*self.labelled, self.reward):
             raise InputError(f"count or trials must be a column of its own, got {self.weight!r}.")
         for name in (*self.cuts, *self.quantiles):
             if name not in self.labelled:
@@ -63,8 +92,14 @@ class Request:
             if name in self.cuts and name in self.quantiles:
                 raise InputError(f"column {name!r} is in both cuts and quantiles. Choose one.")
 
+    def others(self, header: Sequence[str]) -> dict[str, int]:
+        """The index of each column that was not named, by its name. None are read with strata."""
+        named = {"", *map(loose_name, self.names)}
+        found = [(tidy(x), i) for i, x in enumerate(header) if loose_name(x) not in named]
+        return {} if self.strata else dict(found[:_MOST_OTHERS])
+
     def numeric_role(self, name: str) -> str | None:
-        if name == self.weight:
+        if name == self.weight or (name == self.reward and self.trials is not None):
             return "count"
         if name == self.reward and self.successes is None:
             return "reward"
@@ -76,14 +111,6 @@ class Request:
                 raise InputError(f"{option} does not apply to {kind}.")
 
 
-def _text(given: Mapping[str, Any], argument: str, *choices: str | None) -> Any:
-    value = given[argument]
-    if not isinstance(value, str | None) or (choices and value not in choices):
-        expected = " or ".join(repr(choice) for choice in choices if choice) or "a string"
-        raise InputError(f"{argument} must be {expected}, got {value!r}.")
-    return value
-
-
 def _is_name(value: object) -> bool:
     return isinstance(value, str | numbers.Integral) and bool(str(value).strip())
 
@@ -92,10 +119,10 @@ def _several(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
-def _column_names(argument: str, value: Any) -> tuple[str, ...]:
+def _column_names(argument: str, value: Any, may_be_empty: bool = False) -> tuple[str, ...]:
     """One name or several. A set is refused, since the order of the columns matters."""
     names = (value,) if isinstance(value, bytes | set | frozenset) else _several(value)
-    if not names or not all(map(_is_name, names)) or len(set(names)) < len(names):
+    if not (names or may_be_empty) or not all(map(_is_name, names)) or len(set(names)) < len(names):
         raise InputError(
             f"{argument} must be a column's name or a list of different names, got {value!r:.200}."
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core.errors import InputError
 from .numbers import certain_marks
-from .request import Request
+from .request import MOST_OTHER_VALUES, Request
 from .table import MOST_LABELS, Column, Notes, check_row_count, find_column, fold, loose_name, tidy
 
 HEAD_ROWS = 200
@@ -158,7 +158,8 @@ def collect_columns(
     if any("".join(row).strip() for row in above):
         notes.add(f"the header is row {header_place + 1}, and the text above it was skipped.")
     screen = _Screen(header, places, ragged, notes)
-    coders = [_Coder() for _ in places]
+    wanted = dict(zip(request.names, places, strict=True)) | request.others(header)
+    coders = {name: _Coder() for name in wanted}
     numbers = array.array("i")
     first: list[list[str]] = []
     last: list[list[str]] = []
@@ -173,8 +174,10 @@ def collect_columns(
             data = [pair for pair in zip(chunk, kept, strict=True) if screen.is_data(*pair)]
             chunk, kept = [row for row, _ in data], [number for _, number in data]
         numbers.extend(kept)
-        for place, coder in zip(places, coders, strict=True):
-            coder.extend(map(operator.itemgetter(place), chunk))
+        for name, coder in list(coders.items()):
+            coder.extend(map(operator.itemgetter(wanted[name]), chunk))
+            if name not in request.names and len(coder.seen) > MOST_OTHER_VALUES:
+                del coders[name]
         first, last = first or chunk, chunk or last
     if not numbers:
         raise InputError("the log has a header but no rows of data.")
@@ -184,7 +187,7 @@ def collect_columns(
     likely = usual_decimal if not marks else marks.pop() if len(marks) == 1 else None
     return {
         name: Column(name, *coder.finish(), np.asarray(numbers), request.decimal, likely)
-        for name, coder in zip(request.names, coders, strict=True)
+        for name, coder in coders.items()
     }
 
 

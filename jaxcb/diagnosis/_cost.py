@@ -12,7 +12,8 @@ from .._blocks.confidence import reward_scale
 from .._core.contracts import Task
 from .._core.stacks import stack
 from .._engine import estimate
-from .._logs import Log, resample
+from .._logs import Log, resample, shrunk_tables
+from .._tables import margin, wilson
 from ..environments._logged import from_log
 from ..environments._tabular import TabularEnvironment
 from ..policies._hac_ucb import HACUCB
@@ -74,10 +75,14 @@ class SwitchTest:
 
 def replicate_stacks(log: Log, count: int, seed: int) -> Iterator[tuple[int, TabularEnvironment]]:
     """Bootstrap replicates in batches of bounded memory, each with the number of its first."""
-    size = min(max(1, _ENTRIES_PER_STACK // len(log.law.values)), _REPLICATES_PER_STACK)
+    size = min(max(1, _ENTRIES_PER_STACK // len(log._law.values)), _REPLICATES_PER_STACK)
     for first in range(0, count, size):
         numbers = range(first, min(first + size, count))
-        yield first, stack([from_log(resample(log, seed=seed, replicate=n)) for n in numbers])
+        replicates = (resample(log, seed=seed, replicate=n) for n in numbers)
+        yield (
+            first,
+            stack([from_log(replicate, shrunk_tables(replicate)) for replicate in replicates]),
+        )
 
 
 def percentile_interval(values: Any) -> Interval:
@@ -86,27 +91,20 @@ def percentile_interval(values: Any) -> Interval:
     return float(low), float(high)
 
 
-def _wilson(share: float, count: int) -> Interval:
-    """Written out, since `scipy.stats` takes a second to import."""
-    pull = QUANTILE**2 / count
-    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
-    return low if share > 0 else 0.0, high if share < 1 else 1.0
-
-
 def cost_of(name: str, runs: Runs | str) -> Cost:
-    """A cost whose intervals cover the noise of the runs: normal, and Wilson's."""
+    """A cost whose intervals cover the noise of the runs: Student's, and Wilson's."""
     if isinstance(runs, str):
         return Cost(name, refusal=runs)
     mean, error = map(float, estimate(runs.regret))
-    chance = float(runs.ends_on_best.mean())
+    chance, reach = float(runs.ends_on_best.mean()), float(margin(error, runs.regret.size))
+    low, high = map(float, wilson(chance, runs.ends_on_best.size))
     return Cost(
         name,
         regret=mean,
         standard_error=error,
-        regret_interval=(max(mean - QUANTILE * error, 0.0), mean + QUANTILE * error),
+        regret_interval=(max(mean - reach, 0.0), mean + reach),
         chance_of_best=chance,
-        chance_interval=_wilson(chance, runs.ends_on_best.size),
+        chance_interval=(low, high),
         notes=runs.notes,
     )
 

@@ -7,25 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from .. import causal
+from .. import _logs, causal
 from .._core import checks
 from .._core.contracts import Policy, task_for
 from .._core.errors import InputError
 from .._core.memory import require_memory
 from .._core.stacks import Members
 from .._engine import estimate
-from .._logs import Log, g_test, scarce_cells
+from ..environments._logged import from_log
 from ..environments._networks import from_network
-from ..environments._rewards import Gaussian
-from ..environments._tabular import TabularEnvironment, benign_gap
+from ..environments._tabular import TabularEnvironment
 from ..policies._hac_ucb import HACUCB
 from ..policies._naming import as_policy, make_policy, short_name
 from . import _cost
 from ._action_sets import review_actions
-from ._cost import Cost
 from ._diagnosis import Diagnosis
-from ._findings import ENOUGH_OBSERVATIONS, LogEvidence, locate_gap
-from ._simulator import Runs, Simulator, best_actions
+from ._findings import LogEvidence, best_labels, locate_gap
+from ._simulator import Runs, Simulator
 from ._subject import Subject, subject_of
 
 DEFAULT_POLICIES = ("ucb", "c-ucb", "hac-ucb", "ts", "c-ts", "adaptive-ts")
@@ -47,12 +45,13 @@ def diagnose(
     batch_size: int = 1,
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
+    control: object = None,
     **question: Any,
 ) -> Diagnosis:
     """Find whether a context can be trusted, and what each policy costs at this horizon.
 
-    Every policy meets the same draws, with the actions shuffled so that ties favour none. One
-    that cannot run on the problem is reported as such.
+    Every policy meets the same draws, and ties go at random. One that cannot run on the problem is
+    reported as such. A log's thin cells are shrunk first, so that luck in one sets no cost.
 
     Args:
         source: A network or its file, a log as `from_table` takes it or as `read_log` gives it, a
@@ -64,8 +63,14 @@ def diagnose(
         batch_size: Feedback takes effect after every this many rounds.
         seed: For the runs, and for a log's split, permutations and replicates.
         progress: Called now and then with the rounds done and the total.
-        **question: The arguments of `from_table` for a log. For a network those of
+        control: For a log, the action that the table of results compares the others with.
+        **question: The arguments of `read_log` for a log. For a network those of
             `from_network`, and `hidden` or `observable` to limit the search for a better context.
+
+    Example:
+        ```python
+        print(jaxcb.diagnose("asia", context=["either"], horizon=500, policies=["ucb", "c-ucb"]))
+        ```
     """
     horizon = checks.whole_number("horizon", horizon, most=checks.MAX_HORIZON)
     runs = checks.whole_number("runs", runs, 2, _MOST_RUNS)
@@ -76,6 +81,12 @@ def diagnose(
 
     subject = subject_of(source, question, seed)
     env, log, graph, review = _labelled(subject.environment), subject.log, None, None
+    if log is not None:
+        env = from_log(log, _logs.shrunk_tables(log))
+    elif control is not None:
+        raise InputError("control applies only to a log")
+    gap = locate_gap(env, log)
+    evidence = None if log is None else _weigh_log(log, gap.size, control, replicates, seed)
     if subject.network is not None:
         graph = causal.explain(subject.network, observable=subject.observable, **subject.question)
         review = review_actions(subject.network, subject.question)
@@ -104,18 +115,17 @@ def diagnose(
         notes = tuple(each for each in costs[name].notes if not each.startswith("hac-ucb at "))
         costs[name] = dataclasses.replace(costs[name], notes=notes)
 
-    evidence = None
     if log is not None:
         simulator.total_runs -= (len(named) - len(ran)) * (runs_each - runs)
         contenders = {name: named[name] for name in ran}
-        evidence, costs = _weigh_log(log, env, contenders, costs, simulator, replicates)
+        costs = _cost.bootstrapped(costs, _play_replicates(log, contenders, simulator, replicates))
     return Diagnosis(
         environment=env,
         horizon=horizon,
         runs=runs,
         seed=seed,
         batch_size=batch_size,
-        gap=locate_gap(env),
+        gap=gap,
         costs=costs,
         lowest=_lowest(ran),
         switch_tests=tuple(
@@ -154,9 +164,9 @@ def _labelled(env: TabularEnvironment) -> TabularEnvironment:
 
 def _scaled(policy: Policy, env: TabularEnvironment) -> Policy:
     """Gaussian rewards have no range, so a policy's scale is twice their sub-Gaussian constant."""
-    if not isinstance(env.rewards, Gaussian) or getattr(policy, "scale", 0) is not None:
+    if (std := env.rewards._unbounded_std) is None or getattr(policy, "scale", 0) is not None:
         return policy
-    scale = math.hypot(2 * env.rewards.std, np.ptp(env.means[env.marginals > 0]))
+    scale = math.hypot(2 * std, np.ptp(env.means[env.marginals > 0]))
     posterior = {"posterior": "gaussian"} if hasattr(policy, "posterior") else {}
     return policy.replace(scale=float(f"{scale or 1:.3g}"), **posterior)
 
@@ -170,7 +180,7 @@ def _suggested_environment(
         return None
     cells = len(env.marginals) * size
     is_cheap = cells <= max(_MOST_SUGGESTED_CELLS, env.marginals.size)
-    if set(context) == set(graph.context) or not is_cheap or isinstance(env.rewards, Gaussian):
+    if set(context) == set(graph.context) or not is_cheap or env.rewards._unbounded_std is not None:
         return None
     question: dict[str, Any] = {**subject.question, "context": context}
     try:
@@ -182,36 +192,44 @@ def _suggested_environment(
 
 
 def _weigh_log(
-    log: Log,
-    env: TabularEnvironment,
-    policies: dict[str, Policy],
-    costs: dict[str, Cost],
-    simulator: Simulator,
-    replicates: int,
-) -> tuple[LogEvidence, dict[str, Cost]]:
-    """The log's evidence, and the costs with their intervals taken over its replicates."""
-    test = g_test(log, seed=simulator.seed)
-    gaps, stays_best = [], []
+    log: _logs.Log, gap: float, control: object, replicates: int, seed: int
+) -> LogEvidence:
+    labels, whole = log.action_labels, _logs.with_held_out(log)
+    control = None if control is None else labels[_logs.find_label("action", control, labels)]
+    table = _logs.results(log, control)
+    leaders = best_labels(from_log(whole, _logs.shrunk_tables(whole)))
+    first = labels.index(leaders[0])
+    low, high = _logs.gap_interval(whole)
+    scarce = _logs.scarce_cells(log, _logs.ENOUGH_OBSERVATIONS)
+    return LogEvidence(
+        log=log,
+        g_test=_logs.g_test(log, seed=seed),
+        gap_interval=(min(low, gap), max(high, gap)),
+        best_action_share=min(
+            float(table["chance_of_best"][table["action"].isin(leaders)].sum()), 1
+        ),
+        thin_cells=tuple(cell for cell in scarce if cell.observations),
+        empty_cells=tuple(cell for cell in scarce if not cell.observations),
+        replicates=replicates,
+        table=table,
+        control=control,
+        leaders=leaders,
+        reversals=tuple(_logs.find_reversals(log._breakdowns, labels, first, log.lower_is_better)),
+    )
+
+
+def _play_replicates(
+    log: _logs.Log, policies: dict[str, Policy], simulator: Simulator, replicates: int
+) -> dict[str, list[Runs | str]]:
+    """Each policy's runs on each stack of bootstrap replicates."""
     played: dict[str, list[Runs | str]] = {name: [] for name in policies}
     for first, batch in _cost.replicate_stacks(log, replicates, simulator.seed):
-        gaps.append(benign_gap(batch))
-        stays_best.append((best_actions(batch) & best_actions(env)).any(-1))
         jobs = [(policy, batch) for policy in policies.values()]
         # Instance 0 is the log itself.
         outcomes = simulator.play(jobs, _cost.RUNS_PER_REPLICATE, 1 + first)
         for name, outcome in zip(policies, outcomes, strict=True):
             played[name].append(outcome)
-    scarce = scarce_cells(log, ENOUGH_OBSERVATIONS)
-    evidence = LogEvidence(
-        log=log,
-        g_test=test,
-        gap_interval=_cost.percentile_interval(np.concatenate(gaps)),
-        best_action_share=float(np.concatenate(stays_best).mean()),
-        thin_cells=tuple(cell for cell in scarce if cell.observations),
-        empty_cells=tuple(cell for cell in scarce if not cell.observations),
-        replicates=replicates,
-    )
-    return evidence, _cost.bootstrapped(costs, played)
+    return played
 
 
 def _lowest(ran: dict[str, Runs]) -> tuple[str, ...]:

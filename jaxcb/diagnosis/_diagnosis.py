@@ -1,12 +1,17 @@
 """The result of `diagnose`, and its forms as text and as JSON."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from .._core.errors import InputError
+from .._logs import results
 from ..causal import Explanation
 from ._cost import Cost
 from ._findings import Findings, LogEvidence, best_labels
 from ._text import report
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMAT, _VERSION = "jaxcb-diagnosis", 1
 
@@ -16,14 +21,14 @@ class Diagnosis(Findings):
     """The result of `diagnose`. Print it for the report.
 
     Attributes:
-        environment: What was simulated, with labels.
+        environment: What was simulated, with labels. A log's thin cells are shrunk in it.
         gap: The benign gap and where it lies.
         costs: Each policy's cost, by name.
         lowest: The policies with the lowest regret: the best, then any not told apart from it.
         switch_tests: Whether the test of each variant of HAC-UCB can fire.
         graph: For a network, the graph's verdict and the smallest benign context.
         suggested_cost: C-UCB's cost with that context, if it differs and is small enough to try.
-        evidence: For a log, the G-test, the thin cells and the bootstrap.
+        evidence: For a log, the winner if one is clear, the G-test and the thin cells.
         actions: For a network, the actions that can never be best, and those that are missing.
     """
 
@@ -34,17 +39,29 @@ class Diagnosis(Findings):
 
     @property
     def best_actions(self) -> tuple[str, ...]:
-        """The actions with the greatest mean."""
-        return best_labels(self.environment)
+        """The actions with the best mean. In a log they only lead: see `evidence.winner`."""
+        return self.evidence.leaders if self.evidence else best_labels(self.environment)
+
+    def summary(self, control: object = None) -> "pd.DataFrame":
+        """A log's table of results, as `Log.summary` gives it. By default `diagnose`'s control."""
+        if self.evidence is None:
+            raise InputError(
+                "only a log has a table of results: these means are exact, and are "
+                "environment.action_means()"
+            )
+        return (
+            self.evidence.table.copy() if control is None else results(self.evidence.log, control)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, ready for `json.dumps`."""
         env = self.environment
+        means = self.evidence.table["mean"] if self.evidence else env.action_means()
         return {
             "format": _FORMAT,
             "version": _VERSION,
             **{name: getattr(self, name) for name in ("horizon", "runs", "seed", "batch_size")},
-            "action_means": dict(zip(env.action_labels, env.action_means().tolist(), strict=True)),
+            "action_means": dict(zip(env.action_labels, means.tolist(), strict=True)),
             "contexts": env.context_labels,
             "best_actions": self.best_actions,
             "benign": self.benign,
@@ -84,6 +101,12 @@ def _log_data(evidence: LogEvidence) -> dict[str, Any]:
     return {
         "observations": evidence.log.observations,
         "assumes": "that the actions were randomised",
+        "strata": evidence.log.stratum_columns,
+        "lower_is_better": evidence.log.lower_is_better,
+        "control": evidence.control,
+        "summary": evidence.table.to_dict("records"),
+        "winner": evidence.winner,
+        "reversals": [reversal._asdict() for reversal in evidence.reversals],
         "verdict": evidence.verdict,
         "g_test": dataclasses.asdict(evidence.g_test),
         "replicates": evidence.replicates,

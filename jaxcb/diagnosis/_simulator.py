@@ -12,7 +12,7 @@ import numpy as np
 from .._core.contracts import Policy
 from .._core.errors import GuaranteeWarning
 from .._core.jobs import Jobs, cores
-from .._engine import Plan, execute, make_plan
+from .._engine import Plan, RunSpec, execute, make_plan
 from ..environments._tabular import TabularEnvironment
 
 _ROUNDING = 1e-9
@@ -64,12 +64,10 @@ class Simulator:
                 plan = make_plan(
                     policy,
                     env,
-                    horizon=self.horizon,
+                    RunSpec(self.horizon, batch_size=self.batch_size),
                     runs=runs,
                     seed=self.seed,
                     instances=first + np.arange(math.prod(shape)).reshape(shape),
-                    shuffle_actions=True,
-                    batch_size=self.batch_size,
                     curve_points=1,
                 )
             except ValueError as error:
@@ -88,7 +86,14 @@ class Simulator:
             count(math.prod(job.plan.shape) * self.horizon, 0)
             return str(error)
         ends_on_best = np.take_along_axis(job.is_best, result.recommended, -1)
-        return Runs(result.regret, ends_on_best, result.diagnostics.get("switched"), job.notes)
+        notes = job.notes
+        if result.stopped_at is not None:
+            notes += (
+                f"{result.policies.item()} stopped in {result.stopped.sum():,} of "
+                f"{result.stopped.size:,} runs. Its regret charges the action that it then "
+                "recommended for the rounds that were left.",
+            )
+        return Runs(result.regret, ends_on_best, result.diagnostics.get("switched"), notes)
 
 
 def rounding_of(env: TabularEnvironment) -> float:

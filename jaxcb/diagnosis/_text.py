@@ -4,17 +4,24 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._logs import Cell
+from .._logs import ENOUGH_OBSERVATIONS, Cell
 from ._action_sets import ActionReview
 from ._cost import RUNS_PER_REPLICATE, Cost, SwitchTest
-from ._findings import ENOUGH_OBSERVATIONS, Findings, LogEvidence, best_labels
+from ._findings import FEWEST_TO_WIN, Findings, LogEvidence, best_labels
 
 _WIDTH = 96
 _MOST_LISTED = 5
+MOST_RESULTS = 15
 
 
 def report(diagnosis: Findings) -> str:
     sections = {"Problem": _paragraphs(_problem(diagnosis))}
+    if diagnosis.evidence:
+        sections["Results"] = [
+            *_paragraphs(_winner(diagnosis.evidence)),
+            *_results(diagnosis.evidence),
+            *_paragraphs(_about_results(diagnosis.evidence)),
+        ]
     sections["Benign gap"] = _paragraphs(_gap(diagnosis))
     if diagnosis.graph:
         sections["Graph"] = _paragraphs(_graph(diagnosis))
@@ -67,18 +74,75 @@ def _listed(items: Sequence[str], separator: str = "; ") -> str:
 def _problem(diagnosis: Findings) -> Iterator[str]:
     env, evidence = diagnosis.environment, diagnosis.evidence
     actions, contexts = env.marginals.shape
-    origin = f", from {_counted(evidence.log.observations, 'observation')}" if evidence else ""
+    total = int(evidence.table["count"].sum()) if evidence else 0
+    origin = f", from {_counted(total, 'observation')}" if evidence else ""
     yield f"{_counted(actions, 'action')} and {_counted(contexts, 'context')}{origin}."
-    best = _listed([repr(label) for label in best_labels(env)], ", ")
-    yield f"Best action: {best}, with a mean reward of {number(env.action_means().max())}."
     if evidence is None:
+        best = _listed([repr(label) for label in best_labels(env)], ", ")
+        yield f"Best action: {best}, with a mean reward of {number(env.action_means().max())}."
         return
-    yield f"It stays best in {percent(evidence.best_action_share)} of bootstrap replicates."
+    columns = " and ".join(map(repr, evidence.log.stratum_columns))
+    if columns:
+        yield f"Adjusted for {columns}: each action is weighted to the strata's overall shares."
     yield (
-        "The actions must have been randomised. Otherwise every figure here shows who received "
-        "an action, and not what it did."
+        f"The actions must have been randomised{' within each stratum' if columns else ''}. "
+        "Otherwise every figure here shows who received an action, and not what it did."
     )
     yield from (f"Note: {note}" for note in evidence.log.notes)
+
+
+def _winner(evidence: LogEvidence) -> Iterator[str]:
+    first, *rest = evidence.ranked(len(evidence.table)).to_dict("records")
+    facts = (
+        f"a mean of {number(first['mean'])} from {_counted(first['count'], 'observation')}, and "
+        f"its chance of being best is {estimated_chance(first['chance_of_best'])}"
+    )
+    if evidence.winner is not None:
+        yield f"Best action: {first['action']!r}. It has {facts}."
+        return
+    pooled = "Pooled, " if evidence.reversals else ""
+    yield f"No clear winner. {pooled}{first['action']!r} leads with {facts}."
+    yield from map(str, evidence.reversals)
+    if first["count"] < FEWEST_TO_WIN:
+        yield f"A winner needs {FEWEST_TO_WIN} observations."
+    rivals = [
+        f"{row['action']!r} ({estimated_chance(row['chance_of_best'])}, from {row['count']:,})"
+        for row in rest
+        if row["chance_of_best"] >= 0.005
+    ]
+    if rivals:
+        yield f"Could be best too: {_listed(rivals, ', ')}."
+
+
+def estimated_chance(share: float) -> str:
+    """An estimated chance, which is never quite none or all."""
+    return percent(min(max(share, 1e-9), 1 - 1e-9))
+
+
+def _results(evidence: LogEvidence) -> list[str]:
+    rows = [["action", "count", "mean", "95% interval", "chance of best"]]
+    if evidence.control is not None:
+        rows[0] += ["difference", "95% interval"]
+    for row in evidence.ranked(MOST_RESULTS).to_dict("records"):
+        interval = f"{number(row['low'])} to {number(row['high'])}"
+        cells = [row["action"], f"{row['count']:,}", number(row["mean"]), interval]
+        cells.append(estimated_chance(row["chance_of_best"]))
+        if row["action"] == evidence.control:
+            cells += ["control", "-"]
+        elif evidence.control is not None:
+            interval = f"{number(row['difference_low'])} to {number(row['difference_high'])}"
+            cells += [number(row["difference"]), interval]
+        rows.append(cells)
+    return _aligned(rows)
+
+
+def _about_results(evidence: LogEvidence) -> Iterator[str]:
+    rest = evidence.table.drop(evidence.ranked(MOST_RESULTS).index)
+    if len(rest):
+        yield (
+            f"Not shown: {_counted(len(rest), 'action')}, whose chances of being best add up to "
+            f"{estimated_chance(rest['chance_of_best'].sum())}."
+        )
 
 
 def _gap(diagnosis: Findings) -> Iterator[str]:
@@ -90,6 +154,8 @@ def _gap(diagnosis: Findings) -> Iterator[str]:
             if evidence:
                 cell = env.action_labels.index(action), env.context_labels.index(gap.context)
                 weight = _counted(int(evidence.log.counts[cell]), "observation")
+                if evidence.log.counts[cell] < ENOUGH_OBSERVATIONS:
+                    weight = f"shrunk, from {weight}"
             sides.append(f"{number(mean)} under {action!r} ({weight})")
         yield f"{number(gap.size)}, in the context {gap.context!r}."
         yield f"The mean reward there is {sides[0]} and {sides[1]}."
@@ -97,7 +163,9 @@ def _gap(diagnosis: Findings) -> Iterator[str]:
         yield "0: within each context, every action that reaches it has the same mean reward."
     if evidence:
         low, high = map(number, evidence.gap_interval)
-        yield f"95% interval: {low} to {high}. Noise alone makes a gap, so this is not a test."
+        is_shown = evidence.gap_interval[0] > 0 or evidence.verdict == "rejected"
+        noise = "" if is_shown else " It may be noise alone."
+        yield f"95% interval: {low} to {high}.{noise}"
     else:
         yield f"Taken as exact, the table is {'not ' if gap.size else ''}benign in mean."
 
@@ -154,6 +222,8 @@ def _g_test(evidence: LogEvidence) -> Iterator[str]:
     p_value = f"= {test.p_value:.3g}" if test.p_value else "< 1e-300"
     freedom = _counted(test.degrees_of_freedom, "degree")
     yield f"G = {number(test.statistic)} on {freedom} of freedom, p {p_value} ({how})."
+    if evidence.log.stratum_columns:
+        yield "Actions were compared only within a stratum."
     if test.rewards_grouped:
         yield "Rewards were grouped into classes of neighbouring values."
     if evidence.verdict == "rejected":
@@ -180,8 +250,11 @@ def _thin_cells(evidence: LogEvidence) -> Iterator[str]:
         yield f"{count} with under {ENOUGH_OBSERVATIONS} observations: {cells}."
     if empty:
         cells = _listed([_cell(cell) for cell in empty])
-        yield f"{_counted(len(empty), 'cell')} with none, simulated as impossible: {cells}."
-    yield "The bootstrap redraws only what was logged, so it understates the doubt about these."
+        yield f"{_counted(len(empty), 'cell')} with none: {cells}."
+    yield (
+        "For the gap and the costs, a thin cell is shrunk towards its context's mean, and a thin "
+        "action towards the log's marginals. An empty cell of any other action never occurs."
+    )
 
 
 def _row(cost: Cost, with_share: bool) -> list[str]:
@@ -204,6 +277,10 @@ def _table(diagnosis: Findings) -> list[str]:
     with_share = len(ran) > 1 and ran[0].share_lowest is not None
     header = ["policy", "regret", "s.e.", "95% interval", "ends on best", "95% interval"]
     rows = [header + ["lowest in"] * with_share, *(_row(cost, with_share) for cost in ran)]
+    return _aligned(rows)
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
 
@@ -211,7 +288,7 @@ def _table(diagnosis: Findings) -> list[str]:
 def _about_costs(diagnosis: Findings) -> Iterator[str]:
     costs, evidence = diagnosis.costs, diagnosis.evidence
     batches = f", feedback every {diagnosis.batch_size:,} rounds" * (diagnosis.batch_size > 1)
-    yield f"{diagnosis.runs:,} runs each, actions shuffled{batches}, seed {diagnosis.seed}."
+    yield f"{diagnosis.runs:,} runs each{batches}, seed {diagnosis.seed}."
     if evidence:
         yield (
             f"Intervals and 'lowest in' are over {evidence.replicates:,} bootstrap replicates of "

@@ -56,9 +56,11 @@ def test_costs_are_those_of_a_direct_simulation():
     env, seen = MISLEADING.replace(means=[[0.5, 0.5], [0.6, 0.55]]), []
     options = {"horizon": 60, "runs": 512, "seed": 3}
     found = jaxcb.diagnose(env, policies="ucb", progress=lambda *each: seen.append(each), **options)
-    result, cost = jaxcb.simulate("ucb", env, shuffle_actions=True, **options), found.costs["ucb"]
+    result, cost = jaxcb.simulate("ucb", env, **options), found.costs["ucb"]
     assert (cost.regret, cost.standard_error) == (result.mean, result.standard_error)
-    assert np.diff(cost.regret_interval) == pytest.approx(3.92 * result.standard_error, rel=1e-3)
+    assert np.diff(cost.regret_interval) == pytest.approx(
+        2 * 1.9646 * result.standard_error, rel=1e-4
+    )
     exact = binomtest(int((result.recommended == 1).sum()), 512)
     assert 0.5 < cost.chance_of_best == exact.statistic < 0.9
     assert cost.chance_interval == pytest.approx(tuple(exact.proportion_ci(method="wilson")))

@@ -12,7 +12,9 @@ HORIZON = 200
 
 
 def play(**options):
-    return jaxcb.simulate("c-ucb", ENV, horizon=HORIZON, runs=8, trajectories=True, **options)
+    return jaxcb.simulate(
+        "c-ucb", ENV, horizon=HORIZON, runs=8, trajectories=True, ties="first", **options
+    )
 
 
 def buffered_indices(batch_size, contexts, rewards):

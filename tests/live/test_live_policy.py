@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +14,9 @@ import pandas as pd
 import pytest
 
 import jaxcb
+from experiments.benchmarks.environments import plays_tables
 from jaxcb import InputError, LivePolicy
+from jaxcb._live import live_policy
 from jaxcb.policies._naming import built_in_policies
 from tests.diagnosis.support import COLUMNS, grouped_log
 
@@ -69,11 +72,14 @@ def drive(live, rounds):
 
 
 def saved(live, folder):
+    (folder / "look.json").unlink(missing_ok=True)
     live.save(folder / "look.json")
     return json.loads((folder / "look.json").read_text(), parse_constant=pytest.fail)
 
 
-@pytest.mark.parametrize("policy", [*built_in_policies(), Odd(0.5)], ids=str)
+@pytest.mark.parametrize(
+    "policy", [*filter(plays_tables, built_in_policies()), "parallel-bandit", Odd(0.5)], ids=str
+)
 def test_a_restored_policy_continues_exactly(policy, tmp_path):
     one_cause = {"marginals": jaxcb.make_environment("parallel", causes=1, chances=[0.3]).marginals}
     live = start(policy, seed=2**40, **(one_cause if policy == "parallel-bandit" else {}))
@@ -202,7 +208,7 @@ def test_code_that_a_file_names_is_not_imported(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "version 2.*upgrade"),
+        ({"version": 3}, "version 3.*upgrade"),
         ({"format": "jaxcb-environment"}, "not a jaxcb-live-policy"),
         ({"policy": "ucb"}, "saved with policy = HACUCB"),
         ({"state": {}}, "differ in"),
@@ -233,7 +239,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space"):
         live.save(tmp_path / "live.json")
     assert LivePolicy.load(tmp_path / "live.json").rounds == 0
-    assert [path.name for path in tmp_path.iterdir()] == ["live.json"]
+    assert {path.name for path in tmp_path.iterdir()} <= {"live.json", ".live.json.lock"}
 
 
 @pytest.mark.parametrize("x64", [True, False])
@@ -250,3 +256,44 @@ def test_a_policy_keeps_the_precision_that_it_was_made_in(x64, tmp_path):
             restored = LivePolicy.load(tmp_path / "look.json")
         assert drive(restored, 30) == drive(steady, 30)
         assert restored.recommend() == steady.recommend()
+
+
+def decide_and_restore(folder):
+    live = LivePolicy(Odd(), **PROBLEM)
+    live.observe(live.select(), 1, 1.0)
+    live.warm_start({"a": ["p"], "z": [0], "y": [1]}, action="a", context="z", reward="y")
+    ticket = live.select()
+    live.save(Path(folder) / "live.json")
+    restored = LivePolicy.load(Path(folder) / "live.json", policy=Odd())
+    restored.observe(ticket, 0, 0.0)
+    restored.recommend(), restored.diagnostics(), restored.select()
+    return live, restored
+
+
+@pytest.mark.slow
+def test_it_stays_on_the_first_cpu_whatever_the_default_device(tmp_path):
+    script = f"""
+import jax
+jax.config.update("jax_num_cpu_devices", 2)
+cpu, card = jax.devices("cpu")
+jax.config.update("jax_default_device", card)
+from tests.live.test_live_policy import decide_and_restore
+before = jax.live_arrays("cpu")
+with jax.transfer_guard_device_to_device("disallow"):
+    policies = decide_and_restore({str(tmp_path)!r})
+made = [each for each in jax.live_arrays("cpu") if not any(each is old for old in before)]
+assert {{device for each in made for device in each.devices()}} == {{cpu}}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_without_a_cpu_platform_it_takes_the_default_device(tmp_path, monkeypatch):
+    def refuse(backend):
+        if backend is not None:
+            raise RuntimeError(f"Unknown backend {backend}")
+        return devices
+
+    expected, devices = decide_and_restore(tmp_path)[1], jax.local_devices()
+    monkeypatch.setattr(jax, "local_devices", refuse)
+    monkeypatch.setattr(live_policy, "_cpu", live_policy._cpu.__wrapped__)
+    assert decide_and_restore(tmp_path)[1].open_tickets == expected.open_tickets

@@ -75,10 +75,13 @@ def test_a_mark_among_words_is_a_label_until_it_is_named(mark):
 
 
 @pytest.mark.parametrize("word", ["-", "None", "missing"])
-def test_a_word_that_may_be_a_gap_keeps_its_meaning_with_a_warning(word):
-    with pytest.warns(LogWarning, match="'gave'.*missing_values="):
-        log = read(text(*ROWS, *[["long", 1, word]] * 4), reward=("gave", 1))
-    assert means(log) == MEANS | {"long": 1 / 8}
+def test_a_word_that_may_be_a_gap_is_no_failure_until_the_caller_says_so(word):
+    log = text(*ROWS, *[["long", 1, word]] * 4)
+    with pytest.raises(InputError, match=r"'gave'.*missing_values="):
+        read(log, reward=("gave", 1))
+    assert means(read(log, reward=("gave", 1), missing_values=[])) == MEANS | {"long": 1 / 8}
+    with pytest.warns(LogWarning, match="dropped"):
+        assert means(read(log, reward=("gave", 1), missing_values=word, missing="drop")) == MEANS
     with pytest.warns(LogWarning, match="'read'.*missing_values="):
         assert word in read(text(*ROWS, *[["long", word, 1]] * 2)).context_labels
 
@@ -181,6 +184,43 @@ def test_successes_out_of_trials_are_the_rows_that_they_count():
         for source, options in ((table, {"trials": "sent"}), (text(*each), {}))
     ]
     assert told[0].tolist() == told[1].tolist()
+
+
+@pytest.mark.parametrize(
+    ("separator", "mark"),
+    [(",", ","), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (",", " "), (";", "\u202f")],
+)
+def test_a_mark_in_a_count_groups_thousands(separator, mark):
+    def table(*rows):
+        cells = ([a, 0, *(f"{n:,}".replace(",", mark) for n in counts)] for a, *counts in rows)
+        frame = pd.DataFrame(cells, columns=["letter", "read", "gave", "sent"])
+        return frame.to_csv(sep=separator, index=False)
+
+    log = read(table(["long", 1200, 48_000], ["short", 145, 725]), trials="sent")
+    assert means(log) == {"long": 0.025, "short": 0.2}
+    assert means(read(table(["long", 1, 2000], ["long", 0, 500]), count="sent")) == {"long": 0.8}
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "expected"),
+    [
+        (",", ['"2,105"', '"1,000"'], 3105),
+        (";", ["2.105", "1.000"], 3105),
+        (",", ["2.000", "15.000"], 17),
+        (",", ["1.333", "4"], "decimals or thousands"),
+        (";", ["1,111", "10"], "decimals or thousands"),
+        (";", ["2,105", "1.395"], "decimals or thousands"),
+        (";", ["2.105", "0.5"], "a count is a whole number"),
+    ],
+)
+def test_a_weight_is_not_taken_for_thousands(separator, cells, expected):
+    rows = [["letter", "read", "gave", "sent"], *(["long", "0", "1", cell] for cell in cells)]
+    table = "\n".join(map(separator.join, rows))
+    if isinstance(expected, int):
+        assert read(table, count="sent").observations == expected
+    else:
+        with pytest.raises(InputError, match=expected):
+            read(table, count="sent")
 
 
 @pytest.mark.parametrize(("won", "sent"), [(11, 10), (0.5, 10), (-1, 10), (1, 0)])

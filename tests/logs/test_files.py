@@ -3,7 +3,9 @@
 import datetime
 import gzip
 import io
+import json
 import re
+import struct
 import subprocess
 import sys
 import zipfile
@@ -59,7 +61,49 @@ def workbook(**sheets):
     return buffer.getvalue()
 
 
+def old_workbook(rows):
+    """An .xls file: BIFF8 records, in a compound file whose one stream takes eight sectors."""
+
+    def record(kind, body=b""):
+        return struct.pack("<HH", kind, len(body)) + body
+
+    def begin(kind):
+        return record(0x809, struct.pack("<HH12x", 0x600, kind))
+
+    def cell(row, column, value):
+        place = struct.pack("<HHH", row, column, 0)
+        if isinstance(value, str):
+            text = struct.pack("<HB", len(value), 1) + value.encode("utf-16-le")
+            return record(0x204, place + text)
+        return record(0x203, place + struct.pack("<d", value))
+
+    def entry(name, kind, child, start, size):
+        name = f"{name}\0".encode("utf-16-le")
+        return struct.pack("<64sHBB3i36xiQ", name, len(name), kind, 1, -1, -1, child, start, size)
+
+    book = begin(5) + record(0x85, struct.pack("<IHBB", 40, 0, 4, 0) + b"Data") + record(10)
+    cells = (cell(r, c, value) for r, row in enumerate(rows) for c, value in enumerate(row))
+    stream = book + begin(16) + b"".join(cells) + record(10)
+    header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack(
+        "<16x5H10x9i", 62, 3, 0xFFFE, 9, 6, 1, 1, 0, 4096, -2, 0, -2, 0, 0
+    )
+    chains = struct.pack("<10i", -3, -2, *range(3, 10), -2)
+    directory = entry("Root Entry", 5, 1, -2, 0) + entry("Workbook", 2, -1, 2, 4096)
+    sectors = header.ljust(512, b"\xff"), chains.ljust(512, b"\xff"), directory.ljust(512, b"\0")
+    return b"".join(sectors) + stream.ljust(4096, b"\0")
+
+
+RECORDS = [dict(zip(CELLS[0], row, strict=True)) for row in CELLS[1:]]
+JSON_LINES = "\n".join(map(json.dumps, RECORDS))
 SAME = {
+    "xls": old_workbook(CELLS),
+    "xls with a title": old_workbook([["Spring"], [], *CELLS]),
+    "json lines": JSON_LINES,
+    "json lines from windows": (JSON_LINES.replace("\n", "\r\n\r\n") + "\r\n").encode("utf-16"),
+    "json lines with comments": f"```json\n// exported today\n{JSON_LINES}\n# end\n```",
+    "json lines in gzip": gzip.compress(JSON_LINES.encode()),
+    "json array": json.dumps(RECORDS, indent=2, ensure_ascii=False),
+    "json objects as jq prints them": "\n".join(json.dumps(row, indent=2) for row in RECORDS),
     "clean": CLEAN,
     "semicolons": SEMICOLONS,
     "decimal commas": SEMICOLONS.replace(".", ","),
@@ -125,7 +169,17 @@ def test_an_ordinary_file_reads_as_the_clean_one(name, tmp_path):
         (CLEAN.encode() + "Café crème,1,1,g\n".encode("cp1252"), "line 8.*encoding="),
         (CLEAN.encode("utf-16")[:-1], "not utf-16"),
         (bytes(range(128)) * 10, "not text"),
-        (b"\xd0\xcf\x11\xe0" + bytes(100), r"\.xls"),
+        (b"\xd0\xcf\x11\xe0" + bytes(100), "not a readable Excel"),
+        (old_workbook(CELLS)[:1700], "not a readable Excel"),
+        ("<html><table><tr><td>visit", "HTML or XML"),
+        ("[]", "empty"),
+        (JSON_LINES[:-9], "line 6 is not valid JSON"),
+        (JSON_LINES + "\n3", "line 7.*must be an object"),
+        (JSON_LINES.replace('"note": "c"', '"score": 0'), "line 3.*'score' appears twice"),
+        (JSON_LINES.replace("0.5", "null"), "'score' is empty in row 4"),
+        (JSON_LINES.replace('"score": 0.5, ', ""), "'score' is empty in row 4"),
+        (JSON_LINES.replace("0.5", "[0.5]"), "one number or label"),
+        (pd.DataFrame(RECORDS).to_json(), "one JSON object.*orient='records'"),
         (b"$FL2@(#) IBM SPSS STATISTICS", "an SPSS file"),
         (gzip.compress(b"X\n\0\0\0\3"), "an R data file"),
         (b"<stata_dta><header><release>118", "not a readable Stata"),
@@ -222,13 +276,30 @@ def test_what_was_assumed_or_skipped_is_noted():
     assert read(CLEAN).notes == ()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
-@pytest.mark.parametrize("label", ["tea", "café"])
-def test_a_terminals_colours_do_not_hide_the_encoding(label, encoding):
-    # MZ, with a control code soon after it, is also how a Windows program begins.
-    log = read(f"MZ,{HEADER}\n1,\x1b[1m{label}\x1b[0m,0,1,x\n".encode(encoding))
-    assert log.action_labels == (label,)
-    assert bool(log.notes) == (encoding == "cp1252" and not label.isascii())
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_text_full_of_control_codes_is_read_once_its_encoding_is_stated(encoding):
+    content = f"{HEADER}\n\x1b[1mtea\x1b[0m,0,1,x\n".encode(encoding)
+    with pytest.raises(InputError, match=r"control characters.*encoding="):
+        read(content)
+    assert read(content, encoding=encoding).action_labels == ("tea",)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("last", ["tea", "thé"])
+@pytest.mark.parametrize("end", ["", "\x1a", "\n\x1a"])
+def test_the_whole_file_decides_its_encoding(encoding, last, end):
+    content = HEADER + f"\na,0,1,{'x' * 1000}" * 300 + f"\n{last},0,1,x{end}"
+    assert read(content.encode(encoding)).action_labels == ("a", last)
+
+
+def test_json_keeps_labels_as_written_and_joins_nested_keys():
+    kinds = ["007", "2024-03-01", "1E5", "null", 2**53, 2**53 + 1, None]
+    rows = ({"date": kind, "user": {"visit": True, "tags": []}, "score": 0.1} for kind in kinds)
+    text = "\n".join(map(json.dumps, rows))
+    log = read(text, action="date", context="user.visit", missing="label")
+    assert set(log.action_labels) == {*map(str, kinds[:-1]), "(missing)"}
+    assert log.context_labels == ("true",)
+    assert log.rows.rewards.tolist() == [0.1] * 7
 
 
 def test_stated_encoding_and_separator():

@@ -66,11 +66,11 @@ def test_tables_and_law_match_pandas():
     np.testing.assert_array_equal(log.counts, groups.size().to_numpy().reshape(9, 6))
     np.testing.assert_allclose(log.means, groups.mean().to_numpy().reshape(9, 6), atol=1e-14)
     for (_, rewards), start, length in zip(
-        groups, log.law.starts.flat, log.law.lengths.flat, strict=True
+        groups, log._law.starts.flat, log._law.lengths.flat, strict=True
     ):
         law, span = rewards.value_counts().sort_index(), slice(start, start + length)
-        assert log.law.values[span].tolist() == law.index.tolist()
-        assert log.law.cumulative[span].tolist() == (law.cumsum() / law.sum()).tolist()
+        assert log._law.values[span].tolist() == law.index.tolist()
+        assert log._law.cumulative[span].tolist() == (law.cumsum() / law.sum()).tolist()
     by_row = [log.action_values[code] for code in log.rows.actions]
     assert by_row == list(zip(frame.a.astype(str), frame.b.astype(str), strict=True))
     assert not log.binary
@@ -79,8 +79,8 @@ def test_tables_and_law_match_pandas():
 def test_thin_and_empty_cells():
     log = read("p,0,1,30 / p,1,0,29 / q,0,1,2", header="a,z,y,n", count="n")
     assert scarce_cells(log, 30) == [("q", "1", 0), ("q", "0", 2), ("p", "1", 29)]
-    assert log.law.lengths.min() == 1
-    assert log.law.cumulative.tolist() == [1, 1, 1, 1]
+    assert log._law.lengths.min() == 1
+    assert log._law.cumulative.tolist() == [1, 1, 1, 1]
     assert log.binary
     assert log.told_marginals is None
 
@@ -229,6 +229,11 @@ def test_bad_cells(rows, options, message):
         {"quantiles": {"z": 10**12}},
         {"held_out": 1},
         {"seed": -1},
+        {"strata": "z"},
+        {"strata": {"w"}},
+        {"min_count": 1.5},
+        {"min_count": 2},
+        {"lower_is_better": "no"},
         {"missing": "fill"},
         {"similar_labels": True},
         {"decimal": ";"},

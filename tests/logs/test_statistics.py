@@ -128,11 +128,11 @@ def test_the_bootstrap_is_multinomial_within_each_action():
     assert (draws.sum((2, 3)) == totals.ravel()).all()
     assert_moments(draws, TABLE, TABLE * (1 - TABLE / totals))
     for each, table in zip(replicates, draws, strict=True):
-        assert each.law.cumulative.shape == log.law.cumulative.shape
+        assert each._law.cumulative.shape == log._law.cumulative.shape
         np.testing.assert_allclose(
-            each.law.cumulative[:3], table[0, 0].cumsum() / table[0, 0].sum()
+            each._law.cumulative[:3], table[0, 0].cumsum() / table[0, 0].sum()
         )
-        assert (each.law.cumulative[each.law.starts + each.law.lengths - 1] == 1).all()
+        assert (each._law.cumulative[each._law.starts + each._law.lengths - 1] == 1).all()
 
 
 def test_the_split_is_hypergeometric_and_loses_nothing():
