@@ -5,25 +5,26 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
+import jax
 import numpy as np
 
 from .._core import checks
 from .._core.contracts import Policy
-from .._core.errors import InputError
+from .._core.errors import InputError, without_guarantee_warnings
 from .._core.files import PathLike, writable_folder
 from .._core.jobs import Jobs, cores
 from .._core.memory import require_memory
+from .._core.optimisation import successive_halving
 from .._core.stacks import Members, stack
-from .._engine import Result, make_plan, simulate
+from .._engine import Result, RunOptions, RunSpec, make_plan, simulate
+from .._engine.freshness import is_ours
 from ..environments._files import load_environment, save_environment
 from ..environments._tabular import TabularEnvironment, benign_gap
 from ..policies._naming import as_policy, built_in_policies, make_policy, short_name
-from ._effort import LEAST_EFFORT, MOST_EFFORT
-from ._judge import knock_out, without_guarantee_warnings
 from ._pool import Named, given, hand_built
-from ._search import search
+from ._search import LEAST_EFFORT, MOST_EFFORT, search
 from ._space import Space
 
 if TYPE_CHECKING:
@@ -37,10 +38,10 @@ _POOL_BYTES_PER_CELL = 2**13
 
 
 class _Effort(NamedTuple):
-    """A search's options; the runs of the first heat, and of the measurement."""
+    """A search's options; the runs of the first stage, and of the measurement."""
 
     search: dict[str, Any]
-    heat_runs: int
+    first_runs: int
     runs: int
 
 
@@ -56,7 +57,7 @@ class Frontier:
     Attributes:
         table: A row for each `policy`. Rows of one `curve` are settings of one policy, in order.
             `benign` and `overall` are mean regrets per round, each with its standard error
-            (`benign_error`) and the place in the pool where it was measured (`benign_instance`).
+            (`benign_error`) and the index in the pool where it was measured (`benign_instance`).
         pool: A batch of every environment.
         sources: What each environment of the pool is, or which policy it was found against.
         horizon: The rounds in a run.
@@ -90,12 +91,13 @@ def frontier(
     progress: Callable[[int, int], None] | None = None,
     effort: float | None = None,
     backend: str = "auto",
+    **options: Unpack[RunOptions],
 ) -> Frontier:
     """Measure each policy's worst regret among benign environments, and among all.
 
     Each policy is searched against twice. What is found joins the hand-built environments in one
-    pool, and every policy plays all of it, with actions shuffled. Heats pick a policy's worst
-    environment, and runs that had no say in the pick measure it. Rewards are Bernoulli.
+    pool, and every policy plays all of it. Successive halving picks a policy's worst environment,
+    and runs that had no say in the pick measure it. Rewards are Bernoulli.
 
     Args:
         policies: Your own policies, or their names. A stack of policies makes a curve.
@@ -112,6 +114,12 @@ def frontier(
         effort: That of each search, which is the same for every policy. By default 1, or 0.03
             with `quick`.
         backend: What plays the runs, as in `simulate`.
+        options: `ties`, `shuffle_actions` and `batch_size`, as in `simulate`.
+
+    Example:
+        ```python
+        print(jaxcb.adversary.frontier("ucb", built_in=False, actions=4, horizon=50, quick=True))
+        ```
     """
     import pandas as pd
 
@@ -126,6 +134,12 @@ def frontier(
     horizon = checks.whole_number("horizon", horizon, most=checks.MAX_HORIZON)
     seed = checks.whole_number("seed", seed, 0, checks.MAX_SEED)
     quick = checks.flag("quick", quick)
+    spec = RunSpec(horizon, **options)
+    for name in ("told_marginals", "optimum"):
+        if getattr(spec, name) is not None:
+            raise InputError(
+                f"{name} does not apply to the frontier: each environment of its pool has its own"
+            )
     pool = [*hand_built(actions, contexts, horizon), *given(environments, (actions, contexts))]
     listed = policies if isinstance(policies, list | tuple) else [policies]
     stacks = [as_policy(each, "each of policies") for each in listed]
@@ -136,8 +150,8 @@ def frontier(
     batch = stack([env for _, env in pool])
     with without_guarantee_warnings():
         for each in stacks:
-            make_plan(each, batch, horizon=horizon, runs=1, seed=seed, backend=backend)
-    curves = list({tuple(map(short_name, each)): each for each in map(_members, stacks)}.values())
+            make_plan(each, batch, spec, runs=1, seed=seed, backend=backend)
+    curves = list({_identity(each): _members(each) for each in stacks}.values())
     store = None if folder is None else writable_folder(folder)
     chosen = _QUICK if quick else _FULL
     if effort is not None:
@@ -150,7 +164,7 @@ def frontier(
     # of the time goes on compiling, which uses one core.
     threads, total = min(cores(), _MOST_THREADS), len(targets) + len(curves)
     with without_guarantee_warnings(), Jobs(threads, progress, total) as jobs:
-        measure = _Measure(actions, contexts, horizon, seed, chosen, store, backend, jobs)
+        measure = _Measure(actions, contexts, horizon, seed, chosen, store, backend, options, jobs)
         for found in jobs.in_order(measure.attack, targets):
             pool += found
             jobs.count(1)
@@ -177,11 +191,22 @@ def _built_in_stacks(actions: int, contexts: int, horizon: int) -> list[Policy]:
         "dynamic-balancing": {"weights": np.array([[1, weight * w] for w in (0.1, 1, 10)])},
         "corral": {"eta": np.array([paper_rate, 0.01, 0.3])},
     }
-    others = [name for name in built_in_policies() if name not in (*curves, "parallel-bandit")]
+    classes = built_in_policies().items()
+    others = [
+        name
+        for name, kind in classes
+        if kind._plays_any_table and not kind.identifies_best and name not in curves
+    ]
     return [
         *(make_policy(name, **options) for name, options in curves.items()),
         *map(make_policy, ["hac-ucb:trust_marginals=true", *others]),
     ]
+
+
+def _identity(policy: Policy) -> object:
+    """Two of a user's policies may differ in what no name shows, such as a function's code."""
+    is_built_in = is_ours(jax.tree.structure(policy))
+    return tuple(map(short_name, _members(policy))) if is_built_in else id(policy)
 
 
 def _members(policy: Policy) -> list[Policy]:
@@ -198,6 +223,7 @@ class _Measure:
     effort: _Effort
     store: Path | None
     backend: str
+    options: RunOptions
     jobs: Jobs
 
     def _stop_if_asked(self, done: int, total: int) -> None:
@@ -209,56 +235,57 @@ class _Measure:
 
     def _search(self, policy: Policy, side: str) -> Named:
         source, path = f"found against {short_name(policy)}, {side}", None
-        if self.store is not None and type(policy) in built_in_policies().values():
-            request = source, self.actions, self.contexts, self.horizon, self.seed, self.effort
+        if self.store is not None and is_ours(jax.tree.structure(policy)):
+            size = self.actions, self.contexts, self.horizon
+            request = source, *size, self.seed, self.effort, *sorted(self.options.items())
             path = self.store / f"{hashlib.sha256(repr(request).encode()).hexdigest()[:16]}.json"
             if path.exists():
                 saved = given({str(path): load_environment(path)}, (self.actions, self.contexts))
                 return source, next(saved)[1]
         space = Space(self.actions, self.contexts, max_benign_gap=_SIDES[side])
-        options = {"horizon": self.horizon, "seed": self.seed, **self.effort.search}
+        options = {"horizon": self.horizon, "seed": self.seed, **self.effort.search, **self.options}
         found = search(policy, space, backend=self.backend, progress=self._stop_if_asked, **options)
         if path is not None:
             save_environment(found.environment, path)
-        return source, found.environment
+        return source, cast(TabularEnvironment, found.environment)
 
     def worst(self, policy: Policy, pool: TabularEnvironment) -> dict[str, Any]:
-        """One row's figures. The two sides share the first heat."""
-        everything, runs = np.arange(len(pool.marginals)), self.effort.heat_runs
-        first_scores = self._play(policy, pool, everything, runs, heat=1).mean
+        """One row's figures. The two sides share the first stage."""
+        everything, runs = np.arange(len(pool.marginals)), self.effort.first_runs
+        first_scores = self._play(policy, pool, everything, runs, stage=1).mean
 
-        def score(places: np.ndarray, heat: int) -> np.ndarray:
-            if heat == 0:
-                return first_scores[places]
-            return self._play(policy, pool, places, runs * 2**heat, 1 + heat).mean
+        def score(indices: np.ndarray, stage: int) -> np.ndarray:
+            if stage == 0:
+                return first_scores[indices]
+            return self._play(policy, pool, indices, runs * 2**stage, 1 + stage).mean
 
         entrants = {"benign": everything[benign_gap(pool) <= _BENIGN_ROUNDING]}
         entrants["overall"] = everything
         row: dict[str, Any] = {}
-        for side, places in entrants.items():
-            (place,) = knock_out(places, score)
-            fresh = self._play(policy, pool, np.array([place]), self.effort.runs, heat=0)
+        for side, indices in entrants.items():
+            (index,) = successive_halving(indices, score)
+            fresh = self._play(policy, pool, np.array([index]), self.effort.runs, stage=0)
             row[side] = float(fresh.mean[0]) / self.horizon
             row[f"{side}_error"] = float(fresh.standard_error[0]) / self.horizon
-            row[f"{side}_instance"] = int(place)
+            row[f"{side}_instance"] = int(index)
         # A benign environment is also one of all, so it stands where the other pick was unlucky.
         if row["benign"] > row["overall"]:
             row |= {f"overall{end}": row[f"benign{end}"] for end in ("", "_error", "_instance")}
         return row
 
     def _play(
-        self, policy: Policy, pool: TabularEnvironment, places: np.ndarray, runs: int, heat: int
+        self, policy: Policy, pool: TabularEnvironment, indices: np.ndarray, runs: int, stage: int
     ) -> Result:
         """Searches number their instances from 0 up, so these count from the top down."""
         return simulate(
             policy,
-            TabularEnvironment(pool.marginals[places], pool.means[places]),
+            TabularEnvironment(pool.marginals[indices], pool.means[indices]),
             horizon=self.horizon,
             runs=runs,
             seed=self.seed,
-            instances=np.full(len(places), checks.MAX_NUMBER - heat),
-            shuffle_actions=True,
+            instances=np.full(len(indices), checks.MAX_NUMBER - stage),
             curve_points=1,
             backend=self.backend,
             progress=self._stop_if_asked,
+            **self.options,
         )

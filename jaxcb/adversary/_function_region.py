@@ -9,14 +9,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from .._core import checks
 from .._core.batches import instance_shape
 from .._core.contracts import Environment, Outcome, means_move
 from .._core.errors import InputError
+from .._core.executables import Jitted
 from .._core.pytree import field, float_type, is_traced, structure
 from .._core.stacks import stack
+from .._engine import Program
 from .._gradients.smoothed import environment_obstacle
+from ..environments._linear_sem import LinearSEM
 from ..environments._tabular import TabularEnvironment
 from ._region import LARGEST_COORDINATE, Region, between, in_blocks
 
@@ -25,7 +29,7 @@ _DESCRIPTIONS = ("marginals", "told_marginals", "told_model", "reward_range")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Builder:
-    """A caller's function, of a flat vector. It compiles once for each of these.
+    """A caller's function, of a flat vector. It is traced again at each use.
 
     Attributes:
         middle: The parameters halfway between their bounds.
@@ -36,9 +40,23 @@ class _Builder:
 
     def parameters(self, values: Any) -> Any:
         """JAX's arrays if `build` can be traced, and NumPy's if not."""
-        return self._unflattened(values if self.untraceable else jnp.asarray(values, float_type()))
+        if not self.untraceable:
+            return self._unflattened(jnp.asarray(values, float_type()))
+        with jax.enable_x64():
+            return jax.tree.map(lambda leaf: np.array(leaf)[()], self._unflattened(values))
 
     def one(self, values: Any) -> Environment:
+        with (Program(None) if self.untraceable else self.program()).in_force():
+            return self._built(values)
+
+    def program(self) -> Program:
+        """What `build` computes now, as the leaves of a member of a batch."""
+        return Program.of(self._leaves, self._flat.astype(float_type()))
+
+    def _leaves(self, values: Array) -> list[Array]:
+        return jax.tree.leaves(_batchable(self._built(values)))
+
+    def _built(self, values: Any) -> Environment:
         env = self.build(self.parameters(values))
         if not isinstance(env, Environment):
             raise InputError(f"build must return a jaxcb.Environment, got {type(env).__name__}")
@@ -49,8 +67,12 @@ class _Builder:
             return stack([_batchable(self.one(each)) for each in values])
         if self.untraceable:
             raise InputError(f"a traced key needs a build that JAX can trace: {self.untraceable}")
-        leaves = self._leaves(values) if is_traced(values) else in_blocks(self._leaves, values)
-        return jax.tree.unflatten(self._structure, leaves)
+        each = functools.partial(_for_each, program := self.program())
+        with jax.core.eval_context(), program.in_force():
+            form = jax.tree.structure(stack([_batchable(self._built(self._flat))]))
+        return jax.tree.unflatten(
+            form, each(values) if is_traced(values) else in_blocks(each, values)
+        )
 
     @functools.cached_property
     def untraceable(self) -> str | None:
@@ -70,23 +92,16 @@ class _Builder:
 
     @functools.cached_property
     def _flat(self) -> np.ndarray:
-        return _flattened(self.middle)
+        return _raveled(self.middle)[0]
 
     @functools.cached_property
-    def _leaves(self) -> Any:
-        return jax.jit(jax.vmap(lambda values: jax.tree.leaves(_batchable(self.one(values)))))
+    def _unflattened(self) -> Callable[..., Any]:
+        return _raveled(self.middle)[1]
 
-    @functools.cached_property
-    def _structure(self) -> Any:
-        with jax.core.eval_context():
-            return jax.tree.structure(stack([_batchable(self.one(self._flat))]))
 
-    def _unflattened(self, values: Any) -> Any:
-        leaves, form = jax.tree.flatten(self.middle)
-        ends = np.cumsum([leaf.size for leaf in leaves])
-        parts = (values[end - leaf.size : end] for end, leaf in zip(ends, leaves, strict=True))
-        shaped = [part.reshape(leaf.shape)[()] for part, leaf in zip(parts, leaves, strict=True)]
-        return jax.tree.unflatten(form, shaped)
+@Jitted
+def _for_each(program: Program, rows: Array) -> list[Array]:
+    return jax.vmap(program)(rows)
 
 
 class FunctionRegion(Region):
@@ -110,6 +125,9 @@ class FunctionRegion(Region):
     def obstacle(self) -> str | None:
         return self.builder.obstacle
 
+    def program(self) -> Program:
+        return self.builder.program()
+
 
 def function_region(build: Any, low: Any, high: Any) -> FunctionRegion:
     if not callable(build):
@@ -124,7 +142,7 @@ def function_region(build: Any, low: Any, high: Any) -> FunctionRegion:
     if not sum(leaf.size for leaf in jax.tree.leaves(low)):
         raise InputError("low and high must bound at least one number")
     builder = _Builder(build, jax.tree.map(lambda both: both.mean(0), bounds))
-    region = FunctionRegion(_flattened(low), _flattened(high), builder)
+    region = FunctionRegion(_raveled(low)[0], _raveled(high)[0], builder)
     # A mistake in the bounds is likeliest to show at a corner.
     for name, sign in (("low", -1), ("high", 1)):
         try:
@@ -152,8 +170,11 @@ def _checked_bounds(path: Any, low: Any, high: Any) -> np.ndarray:
     return both
 
 
-def _flattened(tree: Any) -> np.ndarray:
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+def _raveled(tree: object) -> tuple[np.ndarray, Callable[..., Any]]:
+    """With every digit kept. The way back takes either precision."""
+    with jax.enable_x64(), jax.core.eval_context():
+        flat, unravel = ravel_pytree(tree)
+        return np.asarray(flat), unravel
 
 
 def _failure(function: Callable[[Any], Any], values: np.ndarray) -> str | None:
@@ -172,7 +193,7 @@ def _batchable(env: Environment) -> Environment:
     """
     kind = type(env)
     computed = [n for n in _DESCRIPTIONS if hasattr(kind, n) and n not in kind.__dataclass_fields__]
-    if isinstance(env, TabularEnvironment) or not computed:
+    if isinstance(env, TabularEnvironment) or kind is LinearSEM or not computed:
         return env
     described = {name: getattr(env, name) for name in _DESCRIPTIONS if hasattr(env, name)}
     for name in described.keys() & {"marginals", "told_marginals"}:
@@ -194,6 +215,13 @@ class _Member(Environment):
 
     def init(self, key: Array) -> Any:
         return self.inner.init(key)
+
+    @property
+    def covariate_values(self) -> int | None:
+        return getattr(self.inner, "covariate_values", None)
+
+    def covariate(self, state: Any) -> Any:
+        return self.inner.covariate(state)
 
     def noise(self, key: Array) -> Any:
         return self.inner.noise(key)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -11,18 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from .._blocks.threefry import threefry
 from .._core.contracts import Policy, task_for
-from .._core.errors import InputError
 from .._core.jobs import Jobs
+from .._core.optimisation import MAX_ITERATIONS, Budget, optimise, update
 from .._core.pytree import canonical, float_type
 from .._engine import candidates
 from .._gradients.smoothability import soft_program
 from .._gradients.smoothed import TEMPERATURE, diffuse
-from ._budget import MAX_ITERATIONS, STEPS, Budget, Stage
-from ._judge import Judge
+from ._objective import Objective, Trials
 from ._region import LARGEST_COORDINATE, Region, random_points
+from ._selection import Standing
 
 _ADAM = optax.adam(0.4, b1=0.9, b2=0.99)
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 0.3, 0.02
@@ -33,96 +34,122 @@ _READINGS = 32
 _ITERATIONS_PER_CALL = 10
 # A high temperature is meant to blur, so the smoothed regret is held to the exact one only late.
 _SPENT_BEFORE_DOUBT, _WARMEST_DOUBTED = 0.7, 0.045
-# A sum's last bit can vary with the batch, so restarts go in blocks whose width does not depend
-# on the number of devices.
-_WIDTH_ON_A_HOST = 8
-_WIDTH_ELSEWHERE = 256
+# A search smooths coarsely: the exact simulator has the last word.
+_STEPS = 64
 
 
 class _Goal(NamedTuple):
     policy: Policy
     baseline: Policy | None
     region: Region
-    horizon: Any
-    words: Any
+    horizon: ArrayLike
+    words: Array | np.ndarray
     # Static, so that a change to a global which a user's policy reads is compiled in.
-    programs: Any = ()
+    programs: tuple[object, ...] = ()
+    told_marginals: ArrayLike | None = None
+    # About the most regret that there can be.
+    ceiling: ArrayLike = 1.0
 
 
 class _Restarts(NamedTuple):
     """`values` are the smoothed objectives, averaged over the iterations of the last call."""
 
-    points: Any
-    optimizer_state: Any
-    values: Any
+    points: Array
+    optimizer_state: optax.OptState
+    values: Array
 
 
-class Climber:
+class GradientAscent:
     """Moves blocks of restarts, which are dealt out to the devices and driven by host threads.
+
+    It asks for an exact scoring of them all at the start, and then now and again.
 
     Each block is sharded to one device. A program partitioned over a mesh is simplified
     differently by XLA, and would round differently from the same program on a single device.
     """
 
     def __init__(
-        self, judge: Judge, budget: Budget, rng: np.random.Generator, optimizer: Any
+        self,
+        objective: Objective,
+        budget: Budget,
+        restarts: int,
+        trial_runs: int,
+        rng: np.random.Generator,
+        optimizer: optax.GradientTransformation | None,
     ) -> None:
-        self._judge, self._budget = judge, budget
-        self._backend, region = judge.plans[0].backend, judge.space._region
-        self._devices = self._backend.devices
-        widest = _WIDTH_ON_A_HOST if self._backend.is_on_host else _WIDTH_ELSEWHERE
-        self._width = min(budget.candidates, widest)
-        self._first_points = random_points(rng, budget.candidates, region.size) / 2
+        self.budget, self._objective, self._trial_runs = budget, objective, trial_runs
+        plans, region = objective.plans, objective.space._region
+        self._backend = plans[0].backend
+        # A sum's last bit can vary with the batch, so the width ignores the number of devices.
+        self._width = min(restarts, self._backend.tuning.restarts)
+        self._points = random_points(rng, restarts, region.size) / 2
         words = rng.integers(2**32, size=2, dtype=np.uint32)
-        policy, baseline, *_ = *(plan.problem.policy for plan in judge.plans), None
-        programs = tuple(
-            soft_program(plan.problem.policy, plan.problem.task) for plan in judge.plans
-        )
-        goal = _Goal(policy, baseline, region, np.int32(judge.horizon), words, programs)
+        policy, baseline, *_ = *(plan.problem.policy for plan in plans), None
+        programs = tuple(soft_program(plan.problem.policy, plan.problem.task) for plan in plans)
+        programs += (region.program(),)
+        told = None if objective.spec.told_marginals is None else plans[0].problem.task.marginals
+        horizon = np.int32(objective.horizon)
+        ceiling = objective.horizon * (objective.space._reward_unit or 1.0)
+        goal = _Goal(policy, baseline, region, horizon, words, programs, told, ceiling)
         self._goal = _in_one_slot(goal)
         self._optimizer = _ADAM if optimizer is None else optimizer
+        self._moving: Iterator[_Restarts] | None = None
+        self._values, self._temperature = np.full(restarts, np.nan), np.nan
+        self._scorings, self._best_trials = 0, list[float]()
 
-    def stages(self) -> Generator[Stage]:
-        """The restarts' progress, with an exact scoring of them all now and then."""
-        judge, budget, points = self._judge, self._budget, self._first_points
-        done, scorings, last = 0, 0, budget.iterations or MAX_ITERATIONS
-        per_call = min(_ITERATIONS_PER_CALL, math.ceil(last / _SCORINGS))
-        blocks = self._blocks(points)
-        with Jobs(self._backend.workers * len(self._devices), lingers=False) as pool:
-            while True:
-                spent, count = budget.spent(done), min(per_call, last - done)
-                temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
-                move = functools.partial(self._move, done, count, temperature, _LAST_RATE**spent)
-                moved = pool.in_order(move, blocks)
-                if done == 0:
-                    # The simulator compiles while the gradient does.
-                    scores = judge.score(points, budget.trial_runs)
-                    best_trials = [scores.max()]
-                    yield Stage(0, 0.0, points, scores)
-                blocks = list(moved)
-                if done == 0:
-                    # Compiling must not use up the high temperatures.
-                    budget = budget.remainder()
-                done += count
-                points = np.concatenate([block.points for block in blocks])
-                points = points.reshape(-1, points.shape[-1])[: budget.candidates]
-                values = np.concatenate([block.values for block in blocks]).ravel()[: len(points)]
-                spent, smoothed = budget.spent(done), float(np.fmax.reduce(values))
-                if (due := math.floor(spent * _SCORINGS)) == scorings:
-                    yield Stage(done, spent, favourites=points)
-                    continue
-                scores, scorings = judge.score(points, budget.trial_runs), due
-                best_trials.append(scores.max())
-                doubt = _downhill(best_trials) if spent >= _SPENT_BEFORE_DOUBT else None
-                if doubt is None and temperature <= _WARMEST_DOUBTED:
-                    doubt = self._disagreement(values, scores)
-                yield Stage(done, spent, points, scores, None, smoothed, temperature, doubt)
+    def standings(self) -> Generator[Standing]:
+        def measure(trials: Trials | None) -> np.ndarray | None:
+            return None if trials is None else self._objective.measure(trials).mean((1, 2))
+
+        threads = self._backend.workers * len(self._backend.devices)
+        with Jobs(threads, lingers=False) as self._jobs:
+            yield from optimise(self, measure)
+
+    def ask(self) -> Trials | None:
+        if not self._best_trials:
+            # The simulator compiles while the gradient does.
+            self._restarts = self._blocks(self._points)
+            self._start_moving()
+        else:
+            self._restarts = blocks = list(self._moving or self._start_moving())
+            self._moving, count = None, len(self._points)
+            self._points = np.concatenate([block.points for block in blocks], 1)[0, :count]
+            self._values = np.concatenate([block.values for block in blocks], 1)[0, :count]
+            self.budget.count(self._steps)
+            if (due := math.floor(self.budget.spent * _SCORINGS)) == self._scorings:
+                return None
+            self._scorings = due
+        return Trials(self._points[:, None], self._trial_runs)
+
+    def tell(self, answer: np.ndarray | None) -> Standing:
+        points = self._points
+        if answer is None:
+            return Standing(favourites=lambda: points)
+        self._best_trials.append(answer.max())
+        if not self.budget.done:
+            return Standing(points, answer)
+        doubt = _downhill(self._best_trials) if self.budget.spent >= _SPENT_BEFORE_DOUBT else None
+        if doubt is None and self._temperature <= _WARMEST_DOUBTED:
+            doubt = self._disagreement(self._values, answer)
+        smoothed = float(np.fmax.reduce(self._values))
+        return Standing(points, answer, None, smoothed, self._temperature, doubt)
+
+    def _start_moving(self) -> Iterator[_Restarts]:
+        done, spent, last = self.budget.done, self.budget.spent, self.budget.iterations
+        last = last or MAX_ITERATIONS
+        self._steps = min(_ITERATIONS_PER_CALL, math.ceil(last / _SCORINGS), last - done)
+        self._temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
+        move = functools.partial(
+            self._move, done, self._steps, self._temperature, _LAST_RATE**spent
+        )
+        self._moving = self._jobs.in_order(move, self._restarts)
+        return self._moving
 
     def _disagreement(self, values: np.ndarray, scores: np.ndarray) -> str | None:
         """How the smoothed `values` of the restarts belie their exact `scores`, if they do."""
-        judge = self._judge
+        space, horizon = self._objective.space, self._objective.horizon
         # Every policy may lose some multiple of this, so a tenth of it is no disagreement.
-        slight = 0.1 * judge.nudger.unit * math.sqrt(judge.space.actions * judge.horizon)
+        slight = 0.1 * space._reward_unit * math.sqrt(space.actions * horizon)
         larger = np.maximum(np.abs(values), np.abs(scores)).mean()
         if not np.abs(values - scores).mean() <= max(larger / 2, slight):
             return (
@@ -131,7 +158,7 @@ class Climber:
             )
         return None
 
-    def objective(self, point: np.ndarray) -> float:
+    def smoothed_objective(self, point: np.ndarray) -> float:
         """The smoothed objective at the usual temperature, averaged over new noise.
 
         It is read from steps of length zero, which spares a compilation.
@@ -147,7 +174,7 @@ class Climber:
         blocks = np.resize(points, shape).astype(float_type())
         return [
             _compiled(device, self._optimizer)[0](block)
-            for block, device in zip(blocks, itertools.cycle(self._devices))
+            for block, device in zip(blocks, itertools.cycle(self._backend.devices))
         ]
 
     def _move(
@@ -166,38 +193,12 @@ def _downhill(best_trials: list[float]) -> str | None:
     return None
 
 
-def require_usable(optimizer: Any) -> None:
-    """Trace one step on a toy loss, so that an optimiser which cannot work fails at once."""
-    if not all(callable(getattr(optimizer, name, None)) for name in ("init", "update")):
-        raise InputError(
-            f"optimizer must be an optax optimiser, such as optax.adam(0.3), got {optimizer!r}"
-        )
-
-    def step(point: Array) -> Array:
-        full = optax.with_extra_args_support(optimizer)
-        restart = _Restarts(point, full.init(point), point[0])
-        return _improve(full, jnp.sum, point[0], restart).points
-
-    try:
-        jax.eval_shape(step, np.zeros(3, float_type()))
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            "optimizer cannot be used: the search gives it one array, with the value and gradient "
-            "of a loss, and this one needs something else, as optax.lookahead (two sets of "
-            "parameters) and optax.contrib.sophia (a Hessian) do. Try optax.adam(0.4). It raised "
-            f"{type(error).__name__}: {cause}"
-        ) from error
-
-
 def _in_one_slot(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], canonical(tree))
 
 
 @functools.lru_cache(maxsize=256)
 def _compiled(device: Any, optimizer: Any) -> tuple[Any, Any]:
-    optimizer = optax.with_extra_args_support(optimizer)
-
     def start(points: Array) -> _Restarts:
         return _Restarts(points, jax.vmap(optimizer.init)(points), jnp.zeros_like(points[:, 0]))
 
@@ -209,7 +210,8 @@ def _compiled(device: Any, optimizer: Any) -> tuple[Any, Any]:
             paths = jnp.arange(_PATHS, dtype=jnp.uint32)
             words = threefry(tuple(goal.words), paths * 0 + number.astype(jnp.uint32), paths)
             loss = functools.partial(_loss, goal, temperature, jnp.stack(words, 1))
-            moved = jax.vmap(functools.partial(_improve, optimizer, loss, rate))(restarts)
+            improve = functools.partial(_improve, optimizer, loss, goal.ceiling, rate)
+            moved = jax.vmap(improve)(restarts)
             return moved._replace(values=restarts.values + moved.values / count.astype(rate.dtype))
 
         fresh = restarts._replace(values=jnp.zeros_like(restarts.values))
@@ -224,11 +226,11 @@ def _compiled(device: Any, optimizer: Any) -> tuple[Any, Any]:
 
 def _loss(goal: _Goal, temperature: Array, words: Array, point: Array) -> Array:
     env = goal.region.environment(point)
-    task = task_for(env, goal.horizon)
+    task = task_for(env, goal.horizon, goal.told_marginals)
 
     def regret(policy: Policy) -> Array:
         def path(one: Array) -> Array:
-            return diffuse(policy, env, task, temperature, one, STEPS, goal.programs)
+            return diffuse(policy, env, task, temperature, one, _STEPS, goal.programs)
 
         return jax.vmap(path)(words).mean()
 
@@ -236,7 +238,11 @@ def _loss(goal: _Goal, temperature: Array, words: Array, point: Array) -> Array:
 
 
 def _improve(
-    optimizer: Any, loss: Callable[[Array], Array], rate: Array, restart: _Restarts
+    optimizer: optax.GradientTransformation,
+    loss: Callable[[Array], Array],
+    ceiling: ArrayLike,
+    rate: Array,
+    restart: _Restarts,
 ) -> _Restarts:
     point = restart.points
     value, gradient = jax.value_and_grad(loss)(point)
@@ -244,8 +250,16 @@ def _improve(
     gradient = jnp.where(jnp.isfinite(gradient).all(), gradient, 0)
     direction = gradient / jnp.maximum(jnp.abs(gradient).max(), 1e-30)
     direction /= jnp.maximum(jnp.sqrt((direction**2).sum()), 1)
-    update, state = optimizer.update(
-        direction, restart.optimizer_state, point, value=value, grad=gradient, value_fn=loss
+    # Optimisers that read the loss take it to be positive: Polyak's step would go backwards.
+    shown = jnp.exp(value / ceiling)
+    change, state = update(
+        optimizer,
+        direction,
+        restart.optimizer_state,
+        point,
+        value=shown,
+        grad=shown * gradient / ceiling,
+        value_fn=lambda other: jnp.exp(loss(other) / ceiling),
     )
-    moved = point + rate * jnp.where(jnp.isfinite(update), update, 0)
+    moved = point + rate * jnp.where(jnp.isfinite(change), change, 0)
     return _Restarts(jnp.clip(moved, -LARGEST_COORDINATE, LARGEST_COORDINATE), state, -value)

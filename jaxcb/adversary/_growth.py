@@ -1,11 +1,13 @@
 """Growing a table of few actions and contexts, where a search is cheap, to the full size."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ._judge import Judge
+from ._objective import Objective
 from ._space import Space
 from ._table_region import TableRegion
 
@@ -27,9 +29,9 @@ def is_free(space: Space) -> bool:
     return isinstance(space._region, TableRegion) and space._region.treats_actions_alike
 
 
-def shrunk(judge: Judge, size: tuple[int, int]) -> Judge:
-    """A judge of the same contest, among tables of at most this size."""
-    space = judge.space
+def shrunk(objective: Objective, size: tuple[int, int]) -> Objective:
+    """The same objective, among tables of at most this size."""
+    space = objective.space
     small = Space(
         min(space.actions, size[0]),
         min(space.contexts, size[1]),
@@ -39,30 +41,46 @@ def shrunk(judge: Judge, size: tuple[int, int]) -> Judge:
         max_marginal_error=space.max_marginal_error,
         rewards=space.rewards,
     )
-    return Judge(judge.policy, judge.baseline, small, judge.horizon, judge.seed, judge.backend)
+    return dataclasses.replace(objective, space=small, runs_played=0, _numbers_used=0)
 
 
-def ways(seeds: np.ndarray, small: Space, full: Space) -> list[tuple[np.ndarray, int, bool]]:
-    """The ways to fill out each seed: its rank of action to copy, and whether to split contexts.
+class Way(NamedTuple):
+    """How to fill out a small table, whose own rows keep their order.
 
-    Rank 0 is the best action, and stands for copying all the others in turn.
+    Attributes:
+        rank: That of the action to copy. 0 is the best, and stands for all the others in turn.
+        splits: Whether a context is split evenly among its copies, or else they are out of reach.
+        copies_first: Whether the copies are listed before the small table's rows.
     """
-    ranks = range(small.actions if full.actions > small.actions else 1)
+
+    seed: np.ndarray
+    rank: int
+    splits: bool
+    copies_first: bool
+
+
+def ways(seeds: np.ndarray, small: Space, full: Space, order_may_matter: bool) -> list[Way]:
+    """The ways to fill out each seed."""
+    has_copies = full.actions > small.actions
+    ranks = range(small.actions if has_copies else 1)
     splits = (False, True) if full.contexts > small.contexts else (False,)
-    return list(itertools.product(seeds, ranks, splits))
+    ends = (False, True) if has_copies and order_may_matter else (False,)
+    return list(itertools.starmap(Way, itertools.product(seeds, ranks, splits, ends)))
 
 
-def grown(small: Space, full: Space, chosen: list[tuple[np.ndarray, int, bool]]) -> np.ndarray:
+def grown(small: Space, full: Space, chosen: list[Way]) -> np.ndarray:
     """`[N, size]`, the points of `full` that these ways lead to."""
     region = full._region
     assert isinstance(region, TableRegion)
 
-    def tables(seed: np.ndarray, rank: int, splits: bool) -> Iterator[np.ndarray]:
-        env = small._environment(seed)
+    def tables(
+        seed: np.ndarray, rank: int, splits: bool, copies_first: bool
+    ) -> Iterator[np.ndarray]:
+        env, own = small._environment(seed), np.arange(small.actions)
         order = np.argsort(-env.action_means(), kind="stable")
         copies = np.resize(order[1:] if rank == 0 else order[rank], full.actions - small.actions)
-        cells = np.ix_(np.r_[order, copies], np.arange(full.contexts) % small.contexts)
-        # A context is split evenly among its copies, or else they are out of reach.
+        actions = np.r_[copies, own] if copies_first else np.r_[own, copies]
+        cells = np.ix_(actions, np.arange(full.contexts) % small.contexts)
         parts = np.where(splits | (np.arange(full.contexts) < small.contexts), 1.0, 0.0)
         parts /= np.bincount(cells[1].ravel(), parts)[cells[1].ravel()]
 

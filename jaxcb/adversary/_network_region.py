@@ -12,14 +12,14 @@ import numpy as np
 from .. import causal
 from .._core import checks
 from .._core.errors import InputError
+from .._core.executables import Jitted
+from .._core.no_table import has_table
 from .._core.pytree import field, is_traced
 from ..causal._names import known_nodes
 from ..causal._other_tables import with_tables
 from ..environments._networks import from_network
-from ..environments._rewards import Bernoulli
 from ..environments._tabular import TabularEnvironment
-from ._limits import ROUNDING
-from ._region import Region, between, in_blocks, listed_law, summing_to_one
+from ._region import ROUNDING, Region, between, in_blocks, listed_law, summing_to_one
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class _Bandit:
 
     @functools.cached_property
     def many_laws(self) -> Any:
-        return jax.jit(jax.vmap(self.laws))
+        return Jitted(jax.vmap(self.laws))
 
 
 class NetworkRegion(Region):
@@ -64,10 +64,11 @@ class NetworkRegion(Region):
         marginals, chances = (each / each.sum(-1, keepdims=True) for each in laws)
         values = bandit.reward_values.astype(chances.dtype)
         means, law = (chances * values).sum(-1).clip(values[0], values[-1]), bandit.given.rewards
-        if not isinstance(law, Bernoulli):
+        if law.fixes_means:
             law = listed_law(values, chances, *bandit.given.reward_range)
+        structure = bandit.given.told_structure
         labels = bandit.given.action_labels, bandit.given.context_labels
-        return TabularEnvironment(marginals, means, law, None, *labels)
+        return TabularEnvironment(marginals, means, law, None, *labels, told_structure=structure)
 
     def parameters(self, point: np.ndarray) -> causal.Network:
         return with_tables(self.bandit.network, self._tables(point))
@@ -92,7 +93,7 @@ def network_region(
     vary: Any,
 ) -> NetworkRegion:
     given = from_network(network, reward_range=reward_range, **question)
-    if not isinstance(given, TabularEnvironment):
+    if not has_table(given):
         raise InputError("the search needs contexts that can be listed: use fewer context nodes")
     floor = checks.one_number("min_probability", floor, 0, 1)
     reach = math.inf if radius is None else checks.one_number("radius", radius, 0)

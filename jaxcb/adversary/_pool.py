@@ -10,7 +10,6 @@ import numpy as np
 from .._core.errors import InputError
 from ..environments._hidden_action import hidden_action
 from ..environments._paper import paper_benign, paper_worst_case
-from ..environments._rewards import Bernoulli
 from ..environments._tabular import TabularEnvironment
 
 Named = tuple[str, TabularEnvironment]
@@ -89,7 +88,7 @@ def given(environments: Any, shape: tuple[int, int]) -> Iterator[Named]:
                 f"environments must have the frontier's actions and contexts, {shape}, but "
                 f"{name!r} has {env.marginals.shape[-2:]}"
             )
-        if not isinstance(env.rewards, Bernoulli) or env.told_marginals is not None:
+        if env.rewards.name != "bernoulli" or env.told_marginals is not None:
             raise InputError(
                 f"environments must have Bernoulli rewards and no told_marginals, unlike {name!r}"
             )

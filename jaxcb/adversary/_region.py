@@ -14,6 +14,8 @@ LARGEST_COORDINATE = 14.0
 SAMPLING_SCALES = (1.0, 2.0, 3.0, 4.0)
 # The points of one scoring are kept to this many numbers where the search can choose.
 MOST_COORDINATES = 2**22
+# Limits that meet exactly on paper can miss each other by a rounding.
+ROUNDING = 1e-9
 _ROWS_AT_ONCE = 32
 
 
@@ -35,6 +37,10 @@ class Region(PyTree):
 
     def obstacle(self) -> str | None:
         """Why JAX cannot differentiate `environment`, or None."""
+        return None
+
+    def program(self) -> object:
+        """For the key of compiled code that calls `environment`, if a caller's code is in that."""
         return None
 
 

@@ -1,6 +1,7 @@
 """The set of environments that a search may choose from."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +10,17 @@ import numpy as np
 
 from .._blocks.threefry import as_key
 from .._core import checks
-from .._core.contracts import task_for
+from .._core.contracts import Environment, task_for
 from .._core.errors import InputError
 from .._core.memory import require_memory
 from .._core.pytree import canonical, is_traced
-from .._engine import seed_words
+from .._engine import Seed, seed_words
+from ..environments._linear_sem import LinearSEM
 from ..environments._tabular import TabularEnvironment
 from ._function_region import function_region
-from ._limits import table_region
-from ._region import SAMPLING_SCALES, Region, random_points
+from ._linear_region import linear_region
+from ._region import SAMPLING_SCALES, Region, between, coordinates_of, random_points
+from ._table_region import table_region
 
 if TYPE_CHECKING:
     from ..causal import Network
@@ -30,7 +33,7 @@ if TYPE_CHECKING:
 class Space:
     """Constraints on tabular environments. Every candidate of a search meets all of them.
 
-    `from_network` and `from_function` make spaces of other kinds.
+    `from_network`, `from_linear_sem` and `from_function` make spaces of other kinds.
 
     Attributes:
         actions: The number of actions. `marginals` or `near` can give it instead.
@@ -41,7 +44,8 @@ class Space:
             unbounded rewards it is (0, 1), or no limit with `near`.
         max_benign_gap: The largest benign gap: 0 allows benign environments only.
         near: An environment to stay close to. Its labels, reward law and told marginals carry
-            over, but listed (empirical) rewards become the two ends of their range.
+            over, but listed (empirical) rewards become the two ends of their range. With a
+            `LinearSEM` it is `from_linear_sem(near, radius=radius)`, and takes no other limit.
         radius: How far each marginal and each mean may be from its value in `near`.
         max_marginal_error: The largest L1 distance between an action's true marginals and those
             that the learner is told, which are then searched too.
@@ -55,7 +59,7 @@ class Space:
     min_probability: float = 0.0
     mean_range: tuple[float, float] | None = None
     max_benign_gap: float | None = None
-    near: TabularEnvironment | None = None
+    near: Any = None
     radius: float | None = None
     max_marginal_error: float = 0.0
     rewards: Any = None
@@ -64,6 +68,10 @@ class Space:
 
     def __post_init__(self) -> None:
         self._settle_numbers()
+        if isinstance(self.near, LinearSEM):
+            self._require_only("near", "radius")
+            self._settle_region(linear_region(self.near, None, self.radius))
+            return
         self._settle_sizes()
         self.__dict__["_region"] = table_region(self)
         self._settle_typical()
@@ -106,6 +114,24 @@ class Space:
         return _Derived(region, f"from_network({network!r}, {region.size} probabilities)")
 
     @staticmethod
+    def from_linear_sem(
+        env: LinearSEM,
+        *,
+        weight_range: tuple[float, float] | None = None,
+        radius: float | None = None,
+    ) -> "Space":
+        """The linear models with this one's graph, actions and noise, and any weights and biases.
+
+        Args:
+            env: One instance.
+            weight_range: The least and greatest weight or bias. By default (-1, 1), or no limit
+                with `radius`.
+            radius: How far each may be from its value in `env`. By default any distance.
+        """
+        region = linear_region(env, weight_range, radius)
+        return _Derived(region, f"from_linear_sem({region.size} weights and biases)")
+
+    @staticmethod
     def from_function(build: Callable[[Any], Any], *, low: Any, high: Any) -> "Space":
         """The environments that a function makes from parameters between two bounds.
 
@@ -122,7 +148,7 @@ class Space:
         name = getattr(build, "__name__", "...")
         return _Derived(region, f"from_function({name}, {region.size} parameters)")
 
-    def sample(self, count: int, *, seed: Any = 0) -> Any:
+    def sample(self, count: int, *, seed: Seed = 0) -> Any:
         """A batch of `count` random members, drawn as the random search draws them.
 
         `seed` is a whole number or a JAX key. It may be traced, as inside a training step. The
@@ -158,16 +184,76 @@ class Space:
             env = canonical(self._region).environment(points)
         else:
             env = self._region.environment(np.asarray(points, np.float64))
-        if self.near is None:
+        if not isinstance(self.near, TabularEnvironment):
             return env
         return env.replace(
             action_labels=self.near.action_labels, context_labels=self.near.context_labels
         )
 
+    @functools.cached_property
+    def _reward_unit(self) -> float:
+        """The width of the reward range, or the size of a typical mean if there is none."""
+        low, high = getattr(self._typical, "reward_range", (0.0, 1.0))
+        if np.isfinite(high - low):
+            return float(high - low)
+        return float(np.abs(self._typical.action_means()).max())
+
+    def _perturbed(
+        self, points: np.ndarray, amount: float, rng: np.random.Generator
+    ) -> Environment:
+        """The batch at `points`, with each marginal and mean, or else each parameter, moved.
+
+        What the space itself decrees is no accident, and stays: a probability of zero, and actions
+        whose marginals are the same in every member.
+        """
+
+        def noise(shape: tuple[int, ...]) -> np.ndarray:
+            return rng.uniform(-amount, amount, shape)
+
+        if type(self._typical) is not TabularEnvironment:
+            parts = between(0.0, 1.0, points) + noise(points.shape)
+            return self._environment(coordinates_of(parts, 0.0, 1.0))
+        env = self._environment(points)
+        moves = noise(env.marginals.shape)[:, self._first_twins]
+
+        def moved(rows: np.ndarray) -> np.ndarray:
+            rows = np.abs(rows + moves * (rows > 0))
+            return rows / rows.sum(-1, keepdims=True)
+
+        means, told = np.asarray(env.means, np.float64), env.told_marginals
+        if not env.rewards.fixes_means:
+            low, high = (np.reshape(end, (-1, 1, 1)) for end in env.reward_range)
+            means = np.clip(means + self._reward_unit * noise(means.shape), low, high)
+        told = None if told is None else moved(told)
+        return env.replace(marginals=moved(env.marginals), means=means, told_marginals=told)
+
+    @functools.cached_property
+    def _first_twins(self) -> np.ndarray:
+        """`[A]`, for each action the first with the same marginals."""
+        rows = np.round(np.asarray(self._typical.marginals, np.float64), 9)
+        _, firsts, groups = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        return firsts[groups.ravel()]
+
     def _settle_typical(self) -> None:
         """A member with nothing special about it, which also shows that members can be made."""
         point = np.random.default_rng(0).standard_normal(self._region.size)
         self.__dict__["_typical"] = self._environment(point)
+
+    def _settle_region(self, region: Region) -> None:
+        """Take the sizes from a region's members. With no table, `contexts` is None."""
+        self.__dict__["_region"] = region
+        self._settle_typical()
+        task = task_for(self._typical, 1)
+        self.__dict__.update(
+            actions=task.actions, contexts=task.contexts if task.has_table else None
+        )
+
+    def _require_only(self, *names: str) -> None:
+        for field in dataclasses.fields(self):
+            if field.init and field.name not in names:
+                value = getattr(self, field.name)
+                if value is not None and (field.default is None or value != field.default):
+                    raise InputError(f"{field.name} limits a table, and near is a linear model")
 
     def _settle_numbers(self) -> None:
         limits = {"min_probability": 1, "max_marginal_error": 2}
@@ -194,9 +280,8 @@ class Space:
             shapes["marginals"] = self.marginals.shape
         if self.near is not None:
             if type(self.near) is not TabularEnvironment:
-                raise InputError(
-                    f"near must be a TabularEnvironment, got {type(self.near).__name__}"
-                )
+                kind = type(self.near).__name__
+                raise InputError(f"near must be a TabularEnvironment or a LinearSEM, got {kind}")
             self.__dict__["near"] = self.near.replace()
             shapes["near"] = self.near.marginals.shape
         for source, shape in shapes.items():
@@ -216,15 +301,11 @@ class Space:
 
 
 class _Derived(Space):
-    """A space that its region alone defines. Without a table of marginals, `contexts` is None."""
+    """A space that its region alone defines."""
 
     def __init__(self, region: Region, description: str) -> None:
-        self.__dict__.update(_region=region, _description=description)
-        self._settle_typical()
-        task = task_for(self._typical, 1)
-        self.__dict__.update(
-            actions=task.actions, contexts=task.contexts if task.has_table else None
-        )
+        self.__dict__["_description"] = description
+        self._settle_region(region)
 
     def __repr__(self) -> str:
         return f"Space.{self.__dict__['_description']}"

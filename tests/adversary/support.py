@@ -1,10 +1,14 @@
 """Policies as users write them, some of which cannot be smoothed."""
 
+import signal
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxcb
+from jaxcb._core import stopping
 from jaxcb.adversary import Space
 from jaxcb.causal import Network, Node
 
@@ -103,6 +107,29 @@ SMALL = {"horizon": 500, "iterations": 80, "candidates": 16, "runs": 256}
 def interrupt_halfway(done, total):
     if done >= total / 2:
         raise KeyboardInterrupt
+
+
+def at_step(step, event):
+    """A `progress` that makes something happen once so much is done."""
+    return lambda done, total: event() if done == step else None
+
+
+def press_ctrl_c():
+    raise KeyboardInterrupt
+
+
+def terminate():
+    assert signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL, "this would end the tests"
+    signal.raise_signal(signal.SIGTERM)
+
+
+def die():
+    """An end that leaves no chance to save."""
+    raise MemoryError
+
+
+def saving_at_every_step():
+    return mock.patch.multiple(stopping, _LEAST_SECONDS=0, _MOST_SECONDS=0)
 
 
 def figure_1d():

@@ -158,6 +158,23 @@ def test_a_function_that_jax_can_differentiate_is_climbed():
     assert 0.2 <= means.min() < 0.21 < 0.89 < means.max() <= 0.9
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["portfolio", "gradient", "evolution", "random"])
+def test_one_parameter_is_searched_by_every_method(method):
+    space = Space.from_function(
+        lambda p: by_jax({"others": jnp.zeros(3), "last": p}), low=0.1, high=0.8
+    )
+    budget = {"effort": 0.02} if method == "portfolio" else {"iterations": 20, "candidates": 8}
+    found = search("c-ucb", space, horizon=40, method=method, runs=128, **budget)
+    assert found.parameters == pytest.approx(0.8, abs=0.05)
+
+
+def test_an_environment_with_no_file_format_needs_a_function_to_save_it(tmp_path):
+    space = Space.from_function(coins, **BOUNDS)
+    with pytest.raises(jaxcb.InputError, match="Coins has no format: give a function"):
+        search(Rotating(), space, horizon=40, checkpoint=tmp_path / "best.json")
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

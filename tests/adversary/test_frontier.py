@@ -14,6 +14,8 @@ from jaxcb.adversary import _frontier
 from jaxcb.adversary._pool import hand_built
 from jaxcb.plots._frontier import _curve_names
 
+pytestmark = pytest.mark.slow
+
 SIZE = {"actions": 4, "horizon": 100, "quick": True, "built_in": False}
 # Only the first action pays, so uniform play loses 3/4 a round, and nothing loses it more.
 WORST = jaxcb.TabularEnvironment([[1, 0]] + [[0, 1]] * 3, [[1, 0]] * 4)
@@ -52,7 +54,6 @@ def test_saved_searches_are_reused(measured, folder, monkeypatch):
     assert steps == [(1, 2), (2, 2)]
 
 
-@pytest.mark.slow
 def test_a_stack_is_a_curve_and_benign_means_benign():
     greedy = jaxcb.policies.CUCB(scale=np.array([0.5, 1.0]))
     measured = adversary.frontier(greedy, **SIZE)
@@ -118,6 +119,8 @@ def test_every_hand_built_environment_has_the_size_and_a_gap(size):
     [
         ({"policies": []}, "at least one policy"),
         ({"policies": [3]}, "each of policies"),
+        ({"optimum": 1.0}, "optimum does not apply"),
+        ({"told_marginals": WORST.marginals}, "told_marginals does not apply"),
         ({"contexts": 1}, "contexts must"),
         ({"actions": 5, "environments": WORST}, r"\(5, 2\)"),
         ({"environments": WORST.replace(rewards="gaussian")}, "Bernoulli"),

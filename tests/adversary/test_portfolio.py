@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 
 import jaxcb
+from jaxcb._engine import RunSpec
 from jaxcb.adversary import SearchInterrupted, Space, _gradient, search
-from jaxcb.adversary._effort import device_effort, runs_within
-from jaxcb.adversary._final import pick
 from jaxcb.adversary._growth import grown, ways
-from jaxcb.adversary._judge import Judge
 from jaxcb.adversary._kinds import Kinds
+from jaxcb.adversary._objective import Objective, device_effort
 from jaxcb.adversary._portfolio import Portfolio
-from jaxcb.adversary._race import Race
+from jaxcb.adversary._selection import pick
 from jaxcb.plots import plot_search
 
 from .support import SPACE, Rotating, interrupt_halfway
+
+pytestmark = pytest.mark.slow
 
 BRIEF = {"horizon": 500, "effort": 0.1, "runs": 256}
 
@@ -25,7 +26,7 @@ def found():
     return search("c-ucb", SPACE, **BRIEF)
 
 
-def test_the_default_races_the_gradient_and_kinds_under_one_budget(found):
+def test_the_default_runs_the_gradient_and_kinds_under_one_budget(found):
     assert list(found.history.method.unique()) == ["gradient", "kinds"]
     assert 0.5 * 11_000 < found.history.exact_runs.iloc[-1] < 11_000
     # Hiding one action that is better by the benign gap costs C-UCB that much in every round.
@@ -44,7 +45,6 @@ def test_a_seed_fixes_the_search_and_progress_only_rises(found):
     assert (steps == sorted(steps), steps[-1]) == (True, 1)
 
 
-@pytest.mark.slow
 def test_ctrl_c_and_the_clock_keep_the_best_so_far(found):
     with pytest.raises(SearchInterrupted) as stop:
         search("c-ucb", SPACE, **BRIEF, progress=interrupt_halfway)
@@ -53,11 +53,19 @@ def test_ctrl_c_and_the_clock_keep_the_best_so_far(found):
     assert search("c-ucb", SPACE, **BRIEF, seconds=0.001).iterations <= 10
 
 
+def test_ctrl_c_keeps_what_growth_has_found_on_its_small_table():
+    options = {"horizon": 40, "effort": 0.05, "runs": 128, "progress": interrupt_halfway}
+    with pytest.raises(SearchInterrupted) as stop:
+        search(Rotating(), Space(30, 2), method="growth", **options)
+    assert stop.value.found.environment.means.shape == (30, 2) and stop.value.found.regret > 30
+    assert "regret 3" in plot_search(stop.value.found, compare=()).get_suptitle()
+
+
 def test_a_gradient_that_belies_the_exact_regret_is_dropped(found, monkeypatch):
     def far_too_low(climber, *given):
         return given[-1]._replace(values=np.full(given[-1].values.shape, -100.0))
 
-    monkeypatch.setattr(_gradient.Climber, "_move", far_too_low)
+    monkeypatch.setattr(_gradient.GradientAscent, "_move", far_too_low)
     relied = search("c-ucb", SPACE, **BRIEF)
     assert relied.method == "kinds"
     assert relied.regret > 0.9 * found.regret
@@ -65,13 +73,11 @@ def test_a_gradient_that_belies_the_exact_regret_is_dropped(found, monkeypatch):
     assert relied.history.method.value_counts().gradient < 9
 
 
-@pytest.mark.slow
-def test_the_race_ends_when_nothing_worse_is_possible(found):
+def test_the_search_ends_when_nothing_worse_is_possible(found):
     stuck = search("c-ucb", Space(4, 2), **BRIEF | {"effort": 0.5})
     assert (set(stuck.history.method), stuck.regret / 500 > 0.99) == ({"gradient"}, True)
 
 
-@pytest.mark.slow
 def test_kinds_find_a_known_worst_case():
     # The worst case for a rotation is one action that always pays and three that never do.
     found = search(Rotating(), Space(4, 2), horizon=40, effort=0.2, runs=128)
@@ -117,15 +123,17 @@ def test_moving_the_marginals_and_means_holds_each_value():
 def test_growth_keeps_each_actions_value_and_never_copies_the_best():
     small, full = (Space(*size, max_benign_gap=0.2) for size in ((4, 3), (9, 7)))
     seed = np.random.default_rng(0).standard_normal(small._region.size)
-    values = np.sort(small._environment(seed).action_means())[::-1]
-    chosen = ways(seed[None], small, full)
+    own = small._environment(seed).action_means()
+    values, chosen = np.sort(own)[::-1], ways(seed[None], small, full, True)
     env = full._environment(grown(small, full, chosen))
-    assert len(chosen) == 8
-    for (_, rank, splits), means, marginals in zip(
+    assert len(chosen) == 16
+    for (_, rank, splits, copies_first), means, marginals in zip(
         chosen, env.action_means(), env.marginals, strict=True
     ):
         copies = values[[1, 2, 3, 1, 2] if rank == 0 else [rank] * 5]
-        np.testing.assert_allclose(means, [*values, *copies], atol=1e-5)
+        np.testing.assert_allclose(
+            means, [*copies, *own] if copies_first else [*own, *copies], atol=1e-5
+        )
         assert (marginals[:, 3:].sum() > 1e-6) == splits
 
 
@@ -152,13 +160,14 @@ class PerAction(jaxcb.policies.UCB):
 )
 def test_the_members_suit_the_policy_and_the_space(policy, space, horizon, members):
     policy = jaxcb.make_policy(policy) if isinstance(policy, str) else policy
-    race = Race(Judge(policy, None, space, horizon, 0))
-    assert Portfolio(race, None, 1, None, False).members() == members.split()
+    objective = Objective(policy, None, space, RunSpec(horizon), 0)
+    assert Portfolio(objective, None, 1).suitable_methods() == members.split()
 
 
 def test_the_budget_follows_the_cost_of_a_run_and_the_device():
     def runs(name, horizon, size=(10, 2)):
-        return runs_within(1, Judge(jaxcb.make_policy(name), None, Space(*size), horizon, 0))
+        objective = Objective(jaxcb.make_policy(name), None, Space(*size), RunSpec(horizon), 0)
+        return objective.affordable_runs(1)
 
     assert runs("ucb", 2000) == 110_000 and runs("ts", 2000) == 198_000
     assert runs("ucb", 10**6) > 5 * runs("ts", 10**6) == pytest.approx(50 * runs("ts", 10**7), 1e-3)
@@ -176,7 +185,6 @@ class Brittle(Rotating):
         return jaxcb.Choice(jnp.where(chances.max() == 0.75, chances.argmin(), chances.argmax()))
 
 
-@pytest.mark.slow
 def test_a_winner_that_rests_on_a_tie_is_reported():
     edge = jaxcb.TabularEnvironment([[0.75, 0.25], [0.25, 0.75]], [[1, 0], [1, 0]])
     with pytest.warns(UserWarning, match="no finalist survives.* from 20 to 0"):
@@ -189,13 +197,15 @@ def test_a_finalist_that_survives_beats_a_higher_one_that_does_not():
     space, rng = Space(2, 2), np.random.default_rng(0)
     marginals = np.array([[[0.75, 0.25], [0.25, 0.75]], [[0.6, 0.4], [0.4, 0.6]]])
     means = np.array([[[1.0, 0.0]] * 2, [[0.0, 1.0]] * 2])
-    points, judge = space._region.points(marginals, means), Judge(Brittle(), None, space, 40, 0)
-    assert judge.score(points, 8) == pytest.approx([20, 8], rel=1e-4)
-    winner = pick(judge, points, 8, rng)
+    points, objective = (
+        space._region.points(marginals, means),
+        Objective(Brittle(), None, space, RunSpec(40), 0),
+    )
+    assert objective.score(points, 8) == pytest.approx([20, 8], rel=1e-4)
+    winner = pick(objective, points, 8, rng)
     assert (winner.origin, winner.is_robust, winner.plain) == (1, True, pytest.approx(8, rel=1e-4))
 
 
-@pytest.mark.slow
 def test_growth_finds_what_the_gradient_misses_among_many_actions():
     found = search(
         "c-ucb", Space(100, 3, max_benign_gap=0.2), horizon=2000, method="growth", effort=0.25

@@ -9,11 +9,23 @@ import optax
 import pytest
 
 import jaxcb
-from jaxcb.adversary import SearchInterrupted, Space, _gradient, _judge, search
-from jaxcb.adversary._budget import Budget
+from jaxcb._core.optimisation import Budget, optimise, successive_halving
+from jaxcb._engine import RunSpec, execute
+from jaxcb.adversary import SearchInterrupted, Space, _gradient, _objective, search
+from jaxcb.adversary._black_box import Evolution
+from jaxcb.adversary._objective import Objective
 from jaxcb.plots._search import plot_search
 
-from .support import SMALL, SPACE, Rotating, interrupt_halfway
+from .support import (
+    SMALL,
+    SPACE,
+    Rotating,
+    at_step,
+    die,
+    interrupt_halfway,
+    saving_at_every_step,
+    terminate,
+)
 
 
 @pytest.fixture(scope="module")
@@ -32,18 +44,17 @@ def test_the_gradient_hides_the_best_action_from_c_ucb(found):
     assert found.excess is None
 
 
-def test_the_reported_runs_are_exact_shuffled_and_fresh(found, monkeypatch):
-    again = jaxcb.simulate("c-ucb", found.environment, horizon=500, runs=256, shuffle_actions=True)
+def test_the_reported_runs_are_exact_and_fresh(found, monkeypatch):
+    again = jaxcb.simulate("c-ucb", found.environment, horizon=500, runs=256)
     assert (found.regret, found.standard_error) == (again.mean, again.standard_error)
 
     calls = []
 
-    def recording(*arguments, **options):
-        calls.append(jaxcb.simulate(*arguments, **options))
-        assert options["shuffle_actions"]
+    def recording(plan):
+        calls.append(execute(plan))
         return calls[-1]
 
-    monkeypatch.setattr(_judge, "simulate", recording)
+    monkeypatch.setattr(_objective, "execute", recording)
     repeat = search("c-ucb", SPACE, **SMALL)
     assert repeat.regret == found.regret
     assert repeat.result is calls[-1]
@@ -73,7 +84,7 @@ print(found.environment.means.tolist(), found.regret, found.smoothed_objective)
 
 
 def test_evolution_is_the_default_without_a_gradient_and_beats_the_control():
-    # Whole blocks of runs, so that the trials, the heats and the fresh runs share a compilation.
+    # Whole blocks of runs, so that all the trials and the fresh runs share a compilation.
     options = {"horizon": 40, "iterations": 40, "trial_runs": 64, "runs": 128}
     evolved = search(Rotating(), Space(4, 2), **options)
     control = search(Rotating(), Space(4, 2), method="random", **options)
@@ -112,13 +123,23 @@ def test_the_smoothed_loss_subtracts_the_baseline():
 
 @pytest.mark.parametrize(
     "optimizer",
-    [optax.sgd(0.1), optax.adamw(0.1), optax.lbfgs(), optax.polyak_sgd(), optax.adafactor(0.1)],
-    ids=["sgd", "adamw", "lbfgs", "polyak", "adafactor"],
+    [
+        *(
+            optax.sgd(0.1),
+            optax.adamw(0.1),
+            optax.lbfgs(),
+            optax.polyak_sgd(),
+            optax.adafactor(0.1),
+        ),
+        optax.MultiSteps(optax.chain(optax.sgd(0.2), optax.contrib.reduce_on_plateau()), 2),
+    ],
+    ids=["sgd", "adamw", "lbfgs", "polyak", "adafactor", "plateau"],
 )
 def test_any_optimiser_descends(optimizer, monkeypatch):
-    monkeypatch.setattr(_gradient, "_loss", lambda *given: jnp.sum((given[-1] - 2) ** 2))
+    # A search's loss is negative, as this is.
+    monkeypatch.setattr(_gradient, "_loss", lambda *given: jnp.sum((given[-1] - 2) ** 2) - 2.5)
     start, advance = _gradient._compiled(jax.local_devices()[0], optimizer)
-    goal = _gradient._Goal(None, None, None, None, np.zeros((1, 2), np.uint32))
+    goal = _gradient._Goal(None, None, None, None, np.zeros((1, 2), np.uint32), ceiling=np.ones(1))
     schedule = tuple(np.array([each]) for each in (0, 60, 0.1, 1.0))
     ended = advance(goal, schedule, start(np.array([[[1, 3], [3, 2.5]]], np.float32)))
     np.testing.assert_allclose(ended.points, 2, atol=0.3)
@@ -126,38 +147,37 @@ def test_any_optimiser_descends(optimizer, monkeypatch):
 
 def test_the_gradient_climbs_in_the_callers_precision(monkeypatch):
     monkeypatch.setattr(_gradient, "_loss", lambda *given: jnp.sum((given[-1] - 2) ** 2))
-    monkeypatch.setattr(_judge.Judge, "score", lambda _, points, runs: np.zeros(len(points)))
+    monkeypatch.setattr(
+        Objective, "measure", lambda _, trials: np.zeros((len(trials.points), 1, 1))
+    )
     with jax.enable_x64():
-        judge = _judge.Judge(jaxcb.policies.UCB(), None, SPACE, 1, 0)
+        objective = Objective(jaxcb.policies.UCB(), None, SPACE, RunSpec(1), 0)
         # An optimiser of its own keeps the stand-in loss out of the other tests' programs.
-        budget, rng = Budget(80, None, 2, 1), np.random.default_rng(0)
-        stages = _gradient.Climber(judge, budget, rng, optax.sgd(0.5)).stages()
-        points = next(stage for stage in stages if stage.iterations == 80).points
+        rng = np.random.default_rng(0)
+        ascent = _gradient.GradientAscent(objective, Budget(80), 2, 1, rng, optax.sgd(0.5))
+        points = list(ascent.standings())[-1].points
     assert points.dtype == np.float64
     np.testing.assert_allclose(points, 2, atol=0.1)
 
 
-def test_a_gradient_that_leads_downhill_is_reported(found, monkeypatch):
+def test_a_gradient_that_leads_downhill_gives_way_to_evolution(found, monkeypatch):
     # At the origin all actions are alike, so there is no regret.
     def to_origin(*given):
         return given[-1]._replace(points=np.zeros(given[-1].points.shape))
 
-    monkeypatch.setattr(_gradient.Climber, "_move", to_origin)
-    with pytest.warns(UserWarning, match="misled this search.* down to 0, .*evolution"):
-        assert search("c-ucb", SPACE, **SMALL, method="gradient").regret > 0
-    # Where the caller has not insisted on the gradient, evolution takes over.
-    rescued = search("c-ucb", SPACE, **SMALL)
+    monkeypatch.setattr(_gradient.GradientAscent, "_move", to_origin)
+    rescued = search("c-ucb", SPACE, **SMALL, method="gradient")
     assert (rescued.method, "down to 0" in rescued.notes[0]) == ("evolution", True)
     assert rescued.regret > 0.9 * found.regret
 
 
-def test_heats_keep_a_quarter_and_weight_by_their_runs():
+def test_stages_keep_a_quarter_and_weight_by_their_runs():
     scores = np.zeros((3, 20))
     scores[0, [3, 5, 7, 11, 13]] = 1
     scores[1, [5, 7, 0]] = 1, 2.5, 9
     # 5 ends with 1 + 2 + 4, and 7 with 1 + 5.
     scores[2, [5, 3]] = 1, 9
-    assert _judge.knock_out(np.arange(20), lambda left, heat: scores[heat, left]) == 5
+    assert successive_halving(np.arange(20), lambda left, stage: scores[stage, left]) == 5
 
 
 def test_ctrl_c_keeps_the_best_so_far(found):
@@ -165,6 +185,49 @@ def test_ctrl_c_keeps_the_best_so_far(found):
         search("c-ucb", SPACE, **SMALL, progress=interrupt_halfway)
     assert stop.value.found.iterations == 40
     assert stop.value.found.regret > 0.8 * found.regret
+
+
+def test_sigterm_saves_the_winner_before_it_is_measured(found, tmp_path, monkeypatch):
+    path, play = tmp_path / "best.json", Objective.play
+
+    def measure(objective, env, runs, **trial):
+        if not trial:
+            np.testing.assert_array_equal(jaxcb.load_environment(path).means, env.means)
+        return play(objective, env, runs, **trial)
+
+    monkeypatch.setattr(Objective, "play", measure)
+    with pytest.raises(SearchInterrupted) as stop:
+        search("c-ucb", SPACE, **SMALL, progress=at_step(500, terminate), checkpoint=path)
+    assert isinstance(stop.value, SystemExit) and stop.value.code == 143
+    assert stop.value.found.regret > 0.8 * found.regret
+
+
+def test_saving_as_it_goes_survives_a_sudden_death_and_changes_nothing(found, tmp_path):
+    path = tmp_path / "best.json"
+    with saving_at_every_step():
+        with pytest.raises(MemoryError):
+            search("c-ucb", SPACE, **SMALL, progress=at_step(500, die), checkpoint=path)
+        assert search("c-ucb", SPACE, **SMALL, checkpoint=[].append).regret == found.regret
+    left = jaxcb.simulate("c-ucb", jaxcb.load_environment(path), horizon=500, runs=256)
+    assert left.mean > 0.8 * found.regret
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 40])
+@pytest.mark.parametrize("candidates", [4, 32, 2000])
+def test_evolution_finds_a_peak_at_any_size_and_population(size, candidates):
+    budget = Budget(15 if candidates == 2000 else 300)
+    method = Evolution(size, budget, candidates, 1, np.random.default_rng(0))
+    standings = optimise(method, lambda trials: -((trials.points - 1) ** 2).mean(2, keepdims=True))
+    assert max(standing.scores.max() for standing in standings) > -0.1
+
+
+def test_settings_apply_to_any_method_and_go_with_an_effort():
+    options = {"horizon": 40, "runs": 128, "candidates": 8, "trial_runs": 16}
+    by_kinds = search(Rotating(), Space(4, 2), method="kinds", iterations=3, **options)
+    assert (by_kinds.method, by_kinds.iterations) == ("kinds", 3)
+    sampled = search(Rotating(), Space(4, 2), method="random", effort=0.001, **options)
+    assert set(sampled.history.exact_runs.diff().dropna()) == {8 * 16}
+    assert sampled.iterations < 200
 
 
 def test_seconds_end_a_search_that_has_iterations_left(found):
@@ -181,9 +244,8 @@ def test_seconds_end_a_search_that_has_iterations_left(found):
         ({"optimizer": optax.adam}, "optimizer must be an optax optimiser"),
         ({"optimizer": optax.lookahead(optax.sgd(1), 5, 0.5)}, "optimizer cannot be used"),
         ({"optimizer": optax.contrib.sophia(0.1)}, "optimizer cannot be used.*obj_fn"),
+        ({"method": "gradient", "batch_size": 4}, "has no batch_size"),
         ({"effort": 0}, "effort must"),
-        ({"effort": 2, "candidates": 8}, "effort .* candidates asks for a single method"),
-        ({"method": "kinds", "iterations": 8}, "iterations does not apply"),
         ({"method": "growth", "space": Space(marginals=np.eye(2))}, "repeats the rows"),
         ({"backend": "gpu"}, "unknown backend"),
         ({"iterations": 0}, "iterations must be"),
