@@ -12,7 +12,7 @@ from ._style import COLOURS, label_axes, shortened
 from ._typesetting import TrueTypeFigure
 
 if TYPE_CHECKING:
-    from ..diagnosis import Cost, Diagnosis
+    from ..diagnosis import Cost, Diagnosis, LogEvidence
 
 _MOST_CONTEXTS = 12
 _PANEL_WIDTH, _HEIGHT = 4.6, 4.4
@@ -21,7 +21,7 @@ _LONGEST_LABEL = 34
 
 
 def plot_diagnosis(diagnosis: "Diagnosis", *, figure: Figure | None = None) -> Figure:
-    """Draw a network's graph, the means in each context, and each policy's cost.
+    """Draw a network's graph or a log's results, the means in each context, and each policy's cost.
 
     Args:
         diagnosis: From `jaxcb.diagnose`.
@@ -37,7 +37,11 @@ def plot_diagnosis(diagnosis: "Diagnosis", *, figure: Figure | None = None) -> F
     figure = TrueTypeFigure() if figure is None else figure
     figure.set_layout_engine("constrained")
     graph = diagnosis.graph
-    if graph is None:
+    if diagnosis.evidence is not None:
+        figure.set_size_inches(2.6 * _PANEL_WIDTH, 1.9 * _HEIGHT)
+        results, means, regret, chance = figure.subplots(2, 2).flat
+        _draw_results(results, diagnosis.evidence)
+    elif graph is None:
         figure.set_size_inches(3 * _PANEL_WIDTH, _HEIGHT)
         means, regret, chance = figure.subplots(1, 3)
     else:
@@ -74,12 +78,15 @@ def _title(ax: Axes, text: str) -> None:
 
 
 def _test_result(diagnosis: "Diagnosis") -> str:
+    from ..diagnosis._text import number
+
     evidence = diagnosis.evidence
     if evidence is None:
         return ""
+    interval = f" (95% interval: {' to '.join(map(number, evidence.gap_interval))})"
     if evidence.verdict == "untestable":
-        return "\nThe log is too thin for a G-test"
-    return f"\nG-test: {evidence.verdict} at 5% (p = {evidence.g_test.p_value:.2g})"
+        return f"{interval}\nThe log is too thin for a G-test"
+    return f"{interval}\nG-test: {evidence.verdict} at 5% (p = {evidence.g_test.p_value:.2g})"
 
 
 def _name_rows(ax: Axes, labels: list[str]) -> None:
@@ -88,10 +95,40 @@ def _name_rows(ax: Axes, labels: list[str]) -> None:
     ax.set_ylim(len(names) - 0.4, -0.6)
 
 
+def _draw_results(ax: Axes, evidence: "LogEvidence") -> None:
+    """Each action's mean and interval, with its count on the left and its chance on the right."""
+    from ..diagnosis._text import MOST_RESULTS, estimated_chance
+
+    table = evidence.ranked(MOST_RESULTS)
+    rows, is_control = np.arange(len(table)), table["action"] == evidence.control
+    colours = [COLOURS[1] if flag else COLOURS[0] for flag in is_control]
+    ax.hlines(rows, table["low"], table["high"], colours, linewidth=1.5)
+    ax.scatter(table["mean"], rows, 28, colours, zorder=3)
+    for mean in table["mean"][is_control]:
+        ax.axvline(mean, color=COLOURS[1], linestyle=":", linewidth=1)
+    _name_rows(ax, [f"{x} ({n:,})" for x, n in zip(table["action"], table["count"], strict=True)])
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(rows, list(map(estimated_chance, table["chance_of_best"])), fontsize=9)
+    right.set_ylabel("Chance of being best")
+    total, better = len(evidence.table), "lower" if evidence.log.lower_is_better else "higher"
+    which = f", {len(table)} of {total:,}" if len(table) < total else ""
+    label_axes(ax, f"Mean, with its 95% interval ({better} is better)", f"Action (count){which}")
+    title = "No clear winner"
+    if evidence.winner is not None:
+        title = f"Best action: {shortened(evidence.winner, _LONGEST_LABEL)}"
+    for reversal in evidence.reversals[:1]:
+        title += f"\nThe lead reverses within {shortened(reversal.column, _LONGEST_LABEL)}"
+    _title(ax, title)
+
+
 def _draw_means(ax: Axes, diagnosis: "Diagnosis") -> None:
     """A dot for each action in each context. A benign context's dots coincide."""
-    env, gap = diagnosis.environment, diagnosis.gap
-    means = np.ma.masked_array(env.means, env.marginals == 0)
+    from ..diagnosis._findings import cell_means
+
+    env, gap, evidence = diagnosis.environment, diagnosis.gap, diagnosis.evidence
+    means = np.ma.masked_array(
+        cell_means(env, evidence.log if evidence else None), env.marginals == 0
+    )
     reached = np.flatnonzero(means.count(0))
     spreads = (means.max(0) - means.min(0)).data[reached]
     shown = np.sort(reached[np.argsort(-spreads, kind="stable")[:_MOST_CONTEXTS]])

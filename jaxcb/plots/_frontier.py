@@ -7,8 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from .._core.errors import InputError
+from .._tables import margin
 from ..adversary import Frontier
-from ._style import BAND, add_legend, current_axes, label_axes, rounded, series_style
+from ._style import add_legend, current_axes, label_axes, rounded, series_style
+
+# Each point is measured on at least so many.
+_MANY_RUNS = 512
 
 
 def plot_frontier(measured: Frontier, *, ax: Axes | None = None) -> Axes:
@@ -32,8 +36,16 @@ def plot_frontier(measured: Frontier, *, ax: Axes | None = None) -> Axes:
         if len(rows) == 1:
             style |= {"linestyle": "none", "markerfacecolor": style["color"]}
         lines += ax.plot(rows.benign, rows.overall, label=label, **style)
-        errors = BAND * rows.overall_error, BAND * rows.benign_error
-        ax.errorbar(rows.benign, rows.overall, *errors, fmt="none", ecolor=style["color"], lw=0.8)
+        errors = [margin(rows[f"{each}_error"], _MANY_RUNS) for each in ("overall", "benign")]
+        ax.errorbar(
+            rows.benign,
+            rows.overall,
+            errors[0],
+            errors[1],
+            fmt="none",
+            ecolor=style["color"],
+            lw=0.8,
+        )
         for end in (0, -1) if len(rows) > 1 else ():
             side = 1 if rows.benign.iloc[end] > rows.benign.mean() * 1.01 else -1
             ax.annotate(

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from .._core.errors import InputError
 from .._engine import Result
-from .._tables import by_policy, pooled_error
+from .._tables import by_policy, pooled_margin
 from ._measures import compare_lines
 from ._style import add_legend, current_axes, draw_series, label_axes
 
@@ -19,19 +19,26 @@ def plot_regret(
     """Draw each policy's mean regret curve with a 95% confidence band.
 
     A batch of instances is averaged, and its band then covers the variation between instances.
-    It warns if the results on the axes were measured against different optima.
+    It warns if results of one problem on the axes were measured against different optima.
 
     Args:
         results: One result, several, or a mapping from labels to results. A label is drawn as
             typed, unless it is a `plots.Math`.
         ax: The axes to draw on. By default pyplot's current ones.
+
+    Example:
+        ```python
+        env = jaxcb.make_environment("asia")
+        results = [jaxcb.simulate(name, env, horizon=500, runs=64) for name in ("ucb", "c-ucb")]
+        jaxcb.plot_regret(results).figure.savefig("regret.png")
+        ```
     """
     labelled, lines = labelled_results(results), {}
     ax = current_axes(ax)
     for label, result in labelled:
         for policy, curves in by_policy(result, result.curve):
             mean, name = curves.mean((0, 1), dtype=np.float64), series_name(label, policy, result)
-            lines[draw_series(ax, result.rounds, mean, pooled_error(curves), name)] = result
+            lines[draw_series(ax, result.rounds, mean, pooled_margin(curves), name)] = result
     compare_lines(ax, lines)
     label_axes(ax, "Round", "Mean regret")
     add_legend(ax)

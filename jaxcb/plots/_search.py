@@ -8,20 +8,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from .._blocks.confidence import is_bounded
-from .._core.contracts import Policy, task_for
+from .._core.contracts import Policy
 from .._core.errors import InputError
-from .._engine import Result, simulate
+from .._engine import Result
 from ..adversary import Found
+from ..environments._linear_sem import LinearSEM
 from ..environments._tabular import benign_gap
-from ..policies._naming import as_policy, short_name
-from ..policies._ucb import UCB
+from ._measures import MEASURE_OF, MEASURES
 from ._regret import plot_regret
+from ._simple_regret import plot_simple_regret
 from ._style import COLOURS, add_legend, draw_series, label_axes, shortened
 from ._typesetting import TrueTypeFigure
 
 _MOST_TICKS = 24
 _MOST_CELLS_WRITTEN = (24, 5)
+_MOST_NODES_WRITTEN = 8
 _LONGEST_LABEL = 22
 _TABLES = (
     ("Marginals P(z | a)", "marginals", "Blues"),
@@ -31,11 +32,12 @@ _TABLES = (
 
 
 def plot_search(found: Found, *, compare: Sequence[Policy | str] | None = None) -> Figure:
-    """Draw the tables, the best action against the played ones, regret curves and the history.
+    """Draw the tables or weights, the best and the played actions, the objective and the history.
 
     Args:
         found: What `jaxcb.adversary.search` returned.
-        compare: Policies to simulate on the same draws, for their curves. By default UCB.
+        compare: Policies to simulate on the same draws, to draw beside it. By default UCB, unless
+            the objective needs a policy that stops.
     """
     if not isinstance(found, Found):
         raise InputError(f"found must be what adversary.search returns, got {type(found).__name__}")
@@ -51,6 +53,10 @@ def plot_search(found: Found, *, compare: Sequence[Policy | str] | None = None) 
     figure = TrueTypeFigure(figsize=(12.8, 8.8), layout="constrained")
     grid = figure.add_gridspec(2, 1, height_ratios=(1.25, 1))
     upper, lower = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    if isinstance(env, LinearSEM):
+        halves = upper.add_gridspec(1, 2, width_ratios=(1.25, 1))
+        for_weights, upper = upper.add_subfigure(halves[0]), upper.add_subfigure(halves[1])
+        _draw_weights(for_weights.subplots(1, 2, sharey=True), env)
     *table_axes, for_means, for_plays = upper.subplots(1, len(tables) + 2, sharey=True)
     for ax, (title, table, colours) in zip(table_axes, tables, strict=True):
         _draw_table(ax, title, table, colours, getattr(env, "context_labels", None))
@@ -59,34 +65,27 @@ def plot_search(found: Found, *, compare: Sequence[Policy | str] | None = None) 
     )
     _draw_actions(for_means, for_plays, found.result, means)
     for_curves, for_history = lower.subplots(1, 2)
-    plot_regret(_results(found, compare), ax=for_curves).set_title("Fresh runs, actions shuffled")
-    _draw_history(for_history, found)
+    y = MEASURE_OF[found.objective]
+    results = found.results(() if compare is None and MEASURES[y].needs_stopping else compare)
+    if y == "regret":
+        plot_regret(results, ax=for_curves)
+    else:
+        plot_simple_regret(results, y=y, ax=for_curves)
+    for_curves.set_title("Fresh runs")
+    name = y.replace("_", " ")
+    _draw_history(for_history, found, name.capitalize())
+    if MEASURES[y].needs_stopping and not found.result.stopped.all():
+        name += " at least"
+    value, error = found.value
     shapes = [np.shape(getattr(env, name, ())) for name in ("marginals", "means")]
     has_gap = len(shapes[0]) == 2 and shapes[0] == shapes[1]
     gap = f", at a benign gap of {benign_gap(env):.3g}" if has_gap else ""
     figure.suptitle(
-        f"{found.result.policies.item()}: regret {found.regret:.4g} ± {found.standard_error:.2g} "
+        f"{found.result.policies.item()}: {name} {value:.4g} ± {error:.2g} "
         f"in {found.result.horizon:,} rounds{gap}",
         parse_math=False,
     )
     return figure
-
-
-def _results(found: Found, compare: Sequence[Policy | str] | None) -> list[Result]:
-    env, own = found.environment, found.result
-    if compare is None:
-        needs_scale = not is_bounded(task_for(env, own.horizon))
-        std = float(getattr(getattr(env, "rewards", None), "std", 0))
-        compare = [UCB(scale=(2 * std or 1.0) if needs_scale else None)]
-    elif isinstance(compare, str | Policy):
-        compare = [compare]
-    results = {each.policies.item(): each for each in (own, found.baseline_result) if each}
-    for policy in map(as_policy, compare):
-        if (name := short_name(policy)) not in results:
-            results[name] = simulate(
-                policy, env, horizon=own.horizon, runs=own.runs, seed=own.seed, shuffle_actions=True
-            )
-    return list(results.values())
 
 
 def _draw_table(ax: Axes, title: str, table: np.ndarray, colours: str, labels: Any) -> None:
@@ -104,6 +103,31 @@ def _draw_table(ax: Axes, title: str, table: np.ndarray, colours: str, labels: A
         ax.text(context, action, f"{value:.2f}", ha="center", va="center", size=8, color=colour)
 
 
+def _draw_weights(axes: Sequence[Axes], env: LinearSEM) -> None:
+    """A row for each node. What no action brings in is left blank."""
+    nodes = env.told_model.nodes
+    is_used = np.c_[np.ones(len(nodes), bool), env.parents[:, :-1] != 0]
+    is_intervenable = np.isin(range(len(nodes)), env.intervenable)[:, None]
+    alone = np.c_[env.bias, env.weights[:, :-1]]
+    intervened = np.c_[env.intervened_bias, env.intervened_weights[:, :-1]]
+    tables = {
+        "Weights": np.where(is_used, alone, np.nan),
+        "Intervened weights": np.where(is_used & is_intervenable, intervened, np.nan),
+    }
+    most = np.nanmax(np.abs(list(tables.values()))) or 1
+    for ax, (title, table) in zip(axes, tables.items(), strict=True):
+        image = ax.imshow(table, cmap="RdBu", vmin=-most, vmax=most, aspect="auto")
+        ax.set_title(title)
+        _label_ticks(ax.xaxis, "Parent", len(nodes), ["bias", *nodes[:-1]])
+        for (node, parent), value in np.ndenumerate(table):
+            if len(nodes) <= _MOST_NODES_WRITTEN and not np.isnan(value):
+                colour = "white" if abs(value) > 0.6 * most else "black"
+                ax.text(parent, node, f"{value:.2f}", ha="center", va="center", size=8, c=colour)
+    _label_ticks(axes[0].yaxis, "Node", len(nodes), nodes)
+    if len(nodes) > _MOST_NODES_WRITTEN:
+        axes[1].figure.colorbar(image, ax=axes[1], aspect=40)
+
+
 def _label_ticks(axis: Any, name: str, count: int, labels: Sequence[str] | None) -> None:
     axis.set_label_text(name)
     places = range(0, count, -(-count // _MOST_TICKS))
@@ -114,7 +138,7 @@ def _label_ticks(axis: Any, name: str, count: int, labels: Sequence[str] | None)
 
 def _draw_actions(for_means: Axes, for_plays: Axes, result: Result, means: np.ndarray) -> None:
     actions, best = np.arange(len(means)), int(means.argmax())
-    shares = result.action_counts.mean(0) / result.horizon
+    shares = result.action_counts.mean(0) / (result.stopping_time.mean() or 1)
     colours = [COLOURS[1] if gap == 0 else COLOURS[0] for gap in result.gaps]
     for_means.barh(actions, means, color=colours)
     for_means.set_title(f"Best (orange): {means[best]:.3g}")
@@ -126,7 +150,7 @@ def _draw_actions(for_means: Axes, for_plays: Axes, result: Result, means: np.nd
     for_plays.set_ylim(len(means) - 0.5, -0.5)
 
 
-def _draw_history(ax: Axes, found: Found) -> None:
+def _draw_history(ax: Axes, found: Found, objective: str) -> None:
     history = found.history
     methods = list(history.groupby("method", sort=False))
     for method, rows in methods:
@@ -138,7 +162,7 @@ def _draw_history(ax: Axes, found: Found) -> None:
         for column, label in series.items():
             draw_series(ax, rows["iteration"], rows[column], 0, label)
     has_baseline = found.baseline_result is not None
-    label_axes(ax, "Iteration", "Regret less the baseline's" if has_baseline else "Regret")
+    label_axes(ax, "Iteration", f"{objective} less the baseline's" if has_baseline else objective)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_title(f"The search (won by {found.method})")
     add_legend(ax)

@@ -1,4 +1,4 @@
-"""How good the action is that a policy ends on."""
+"""How runs end: how good the action is that a policy ends on, and when it stops."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 
 from .._core.errors import InputError, unknown_name
 from .._engine import Result
-from .._tables import by_policy, pooled_error
-from ._measures import MEASURES, optimum_of, warn_if_optima_differ
+from .._tables import by_policy, pooled_error, units_of
+from ._measures import MEASURES, Yardstick, mark_capped, nothing_stops, warn_if_optima_differ
 from ._regret import labelled_results, series_name
-from ._style import BAND, add_legend, current_axes, draw_series, label_axes, show_zero
+from ._style import add_legend, current_axes, draw_series, label_axes, show_zero
 
-_PER_RUN = {"simple_regret": "simple_regret", "chance_of_best": "ends_on_best"}
+_ENDINGS = [name for name in MEASURES if name != "regret"]
 
 
 def plot_simple_regret(
@@ -30,37 +30,56 @@ def plot_simple_regret(
     Args:
         results: One result, several, or a mapping from labels to either.
         y: `"simple_regret"`, or `"chance_of_best"` for the share of runs that end on a best action.
+            `"stopping_time"` and `"error_rate"` draw the policies that may stop, and mark a mean
+            as a lower bound if any of its runs reached the cap.
         ax: The axes to draw on. By default pyplot's current ones.
     """
-    if y not in _PER_RUN:
-        raise unknown_name("y", y, _PER_RUN)
-    labelled = labelled_results(results, several_to_a_label=True)
+    if y not in _ENDINGS:
+        raise unknown_name("y", y, _ENDINGS)
+    labelled, measure = labelled_results(results, several_to_a_label=True), MEASURES[y]
+    if measure.needs_stopping:
+        labelled = [(label, result) for label, result in labelled if result.stopped_at is not None]
+        if not labelled:
+            raise nothing_stops(y)
     series: dict[str, dict[int, Any]] = {}
-    optima: dict[int, list[tuple[str, float]]] = {}
+    optima: dict[int, list[tuple[str, Yardstick]]] = {}
     for label, result in labelled:
-        for name, values in by_policy(result, getattr(result, _PER_RUN[y])):
+        shares = by_policy(result, getattr(result, measure.per_run))
+        for (name, values), (_, stopped) in zip(
+            shares, by_policy(result, result.stopped), strict=True
+        ):
             points = series.setdefault(name := series_name(label, name, result), {})
             if result.horizon in points:
                 raise InputError(
                     f"{name} has two results at horizon {result.horizon}: give them labels"
                 )
-            points[result.horizon] = values.mean(), pooled_error(values)
-            optima.setdefault(result.horizon, []).append((name, optimum_of(result)))
+            units = units_of(*values.shape)
+            points[result.horizon] = values.mean(), pooled_error(values), units, stopped.all()
+            if not measure.needs_stopping:
+                optima.setdefault(result.horizon, []).append((name, Yardstick.of(result)))
     for named in optima.values():
         if warn_if_optima_differ(named):
             break
     ax = current_axes(ax)
     is_one_horizon = len({result.horizon for _, result in labelled}) == 1
+    capped: list[tuple[float, float]] = []
     for place, (name, points) in enumerate(series.items()):
         horizons = sorted(points)
-        means, errors = np.array([points[each] for each in horizons]).T
+        means, errors, units, are_known = np.array([points[each] for each in horizons]).T
+        margins = measure.margins(means, errors, units)
         at = [place] if is_one_horizon else horizons
-        line = draw_series(ax, at, means, errors, name)
+        line = draw_series(ax, at, means, margins, name)
+        if measure.needs_stopping:
+            capped += [
+                (x, mean)
+                for x, mean, is_known in zip(at, means, are_known, strict=True)
+                if not is_known
+            ]
         if len(horizons) == 1:
-            ax.errorbar(at, means, BAND * errors, fmt="none", color=line.get_color(), capsize=4)
-    label_axes(
-        ax, f"At horizon {horizons[0]:,}" if is_one_horizon else "Horizon", MEASURES[y].title
-    )
+            ax.errorbar(at, means, margins, fmt="none", color=line.get_color(), capsize=4)
+    if capped:
+        mark_capped(ax, capped)
+    label_axes(ax, f"At horizon {horizons[0]:,}" if is_one_horizon else "Horizon", measure.title)
     if is_one_horizon:
         ax.set(xticks=[], xlim=(-0.5, len(series) - 0.5))
     show_zero(ax)

@@ -19,8 +19,6 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#5
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 _MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "h")
 _MOST_MARKERS = 12
-# Half the width of a 95% normal interval, in standard errors.
-BAND = 1.96
 _SERIES = "jaxcb-series"
 
 
@@ -36,17 +34,17 @@ def series_style(number: int) -> dict[str, Any]:
     }
 
 
-def draw_series(ax: Axes, x: Any, mean: Any, error: Any, label: str) -> Line2D:
-    """A line, in the next unused style, with a 95% band from its standard error."""
+def draw_series(ax: Axes, x: Any, mean: Any, margin: Any, label: str) -> Line2D:
+    """A line, in the next unused style, with a band of one `margin`, or a row for each side."""
     number = len(_series(ax))
-    mean, error = np.asarray(mean, float), np.asarray(error, float)
+    mean, margin = np.asarray(mean, float), np.asarray(margin, float)
     every = max(1, -(-len(mean) // _MOST_MARKERS))
     # Staggered markers keep lines that coincide apart.
     markers = (2 * number % every, every)
     style = series_style(number)
     (line,) = ax.plot(x, mean, label=label, markevery=markers, gid=f"{_SERIES}-{number}", **style)
-    low, high = mean - BAND * error, mean + BAND * error
-    ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
+    below, above = np.broadcast_to(margin, (2, len(mean)))
+    ax.fill_between(x, mean - below, mean + above, color=style["color"], alpha=0.2, linewidth=0)
     return line
 
 

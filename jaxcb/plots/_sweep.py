@@ -12,8 +12,17 @@ from matplotlib.figure import Figure
 
 from .._core import names
 from .._core.errors import InputError, unknown_name
-from ._measures import MEASURES, Measure, warn_if_optima_differ
-from ._style import BAND, add_legend, draw_series, label_axes, new_figure, series_style, show_zero
+from .._tables import units_of
+from ._measures import (
+    CAPPED,
+    MEASURES,
+    Measure,
+    Yardstick,
+    mark_capped,
+    nothing_stops,
+    warn_if_optima_differ,
+)
+from ._style import add_legend, draw_series, label_axes, new_figure, series_style, show_zero
 from ._typesetting import Math
 
 if TYPE_CHECKING:
@@ -38,28 +47,48 @@ def plot_sweep(
     horizons: Sequence[int] | None = None,
     mathtext: bool = False,
     y: str = "regret",
+    ax: Axes | Sequence[Axes] | np.ndarray | None = None,
+    log: bool | str = False,
 ) -> Figure:
     """Draw a sweep: a panel for each environment, and a line with a 95% band for each policy.
 
     Args:
-        results: What `jaxcb.sweeps.run` or `jaxcb.sweeps.load` gave.
+        results: What `jaxcb.compare`, `jaxcb.sweeps.run` or `jaxcb.sweeps.load` gave.
         x: `"round"`, `"horizon"` or the column of an axis. By default the horizon if there are
             three or more, and otherwise the round.
         environments: Draw only these. A name without options stands for all that start with it.
         policies: Likewise.
         horizons: Draw only these.
         mathtext: Set `$...$` in the spec's labels as maths. Otherwise they are drawn as typed.
-        y: `"regret"`, `"simple_regret"` or `"chance_of_best"`. The last two are known only at the
-            horizon, so by default they go against it, or with one horizon against the first axis.
+        y: `"regret"`, `"simple_regret"`, `"chance_of_best"`, `"stopping_time"` or `"error_rate"`.
+            All but the first are known only at the horizon, so by default they go against it, or
+            with one horizon against the first axis. The last two draw the policies that may stop,
+            and mark a cell as a lower bound if any of its runs reached the cap.
+        ax: Your own axes to draw on, one for each panel. The legend then goes in the first.
+        log: Which scales are logarithmic: `"x"`, `"y"`, or `"xy"` or True for both.
+
+    Example:
+        ```python
+        results = jaxcb.compare(["ucb", "c-ucb"], "asia", horizon=500, runs=64, curve_points="log")
+        jaxcb.plots.plot_sweep(results, log="xy").savefig("regret.png")
+        ```
     """
     if not hasattr(results, "curves"):
-        raise InputError(f"results must come from jaxcb.sweeps.load or run, got {results!r}")
+        raise InputError(f"results must come from jaxcb.compare or a sweep, got {results!r}")
     wanted: dict[str, Any] = {"environment": environments, "policy": policies, "horizon": horizons}
     if y not in MEASURES:
         raise unknown_name("y", y, MEASURES)
-    table, axes = _chosen(results.summary().assign(_optimum=results.optima()), wanted), results.axes
+    if (scales := "xy" if log is True else log or "") not in ("", "x", "y", "xy"):
+        raise unknown_name("log", log, ["x", "y", "xy"])
+    cells = results.summary().assign(_optimum=results.optima())
+    cells["_units"] = units_of(cells["instances"], cells["runs"])
+    table, axes = _chosen(cells, wanted), results.axes
     if table.empty:
         raise InputError(f"{results.folder} has no finished cell to draw")
+    if MEASURES[y].needs_stopping:
+        if "share_capped" not in table or table["share_capped"].isna().all():
+            raise nothing_stops(y)
+        table = table[table["share_capped"].notna()]
     if x is None:
         x = _default_x(table, y, axes)
     if x == "round" and y != "regret":
@@ -70,26 +99,51 @@ def plot_sweep(
         raise InputError(f"none of the cells to draw has a value of {x}")
     table = _with_panels_and_series(table, x, axes)
     _require_few(table)
-    _compare_optima(table, x)
+    if not MEASURES[y].needs_stopping:
+        _compare_optima(table, x, results._labels)
     if x == "round":
-        table = _with_panels_and_series(_chosen(results.curves(), wanted), x, axes)
+        curves = results.curves()
+        # The cells come in the summary's order, and each one's curve ends at its horizon.
+        number = (curves["round"] == curves["horizon"]).shift(fill_value=False).cumsum()
+        curves["_units"] = cells["_units"].to_numpy()[number]
+        table = _with_panels_and_series(_chosen(curves, wanted), x, axes)
     panels = list(table.groupby("_panel", sort=False))
     columns = _columns(table)
-    figure, places = new_figure(columns, math.ceil(len(panels) / columns), _PANEL_INCHES)
+    if ax is None:
+        figure, places = new_figure(columns, math.ceil(len(panels) / columns), _PANEL_INCHES)
+        for spare in places[len(panels) :]:
+            spare.remove()
+    else:
+        figure, places = _given_axes(ax, len(panels))
     labels = list(dict.fromkeys(table["_series"]))
     lines: dict[str, Any] = {}
-    for ax, (title, rows) in zip(places, panels, strict=False):
-        lines |= _draw_panel(ax, rows, x, MEASURES[y], labels)
+    for place, (title, rows) in zip(places, panels, strict=False):
+        lines |= _draw_panel(place, rows, x, MEASURES[y], labels, scales)
         shown = _shown(str(title), mathtext)
-        ax.set_title(shown, parse_math=isinstance(shown, Math), usetex=False, fontsize="medium")
-    for ax in places[len(panels) :]:
-        ax.remove()
+        place.set_title(shown, parse_math=isinstance(shown, Math), usetex=False, fontsize="medium")
     for label, line in lines.items():
         # Setting an equal text would leave the plain label in place.
         line.set_label(None)
         line.set_label(_shown(label, mathtext))
-    _add_legend(figure, [lines[label] for label in labels], columns)
+    if CAPPED in lines:
+        labels.append(CAPPED)
+    if ax is None:
+        _add_legend(figure, [lines[label] for label in labels], columns)
+    else:
+        add_legend(places[0], [lines[label] for label in labels])
     return figure
+
+
+def _given_axes(given: Any, panels: int) -> tuple[Figure, list[Axes]]:
+    places = list(np.ravel(np.array(given, object)))
+    if not all(isinstance(each, Axes) for each in places):
+        raise InputError(f"ax must be matplotlib axes, or a list of them, got {given!r:.80}")
+    if len(places) < panels:
+        raise InputError(
+            f"this plot has {panels} panels, and ax has {len(places)}: give more axes, or choose "
+            "some environments or horizons"
+        )
+    return places[0].get_figure(root=True), places
 
 
 def _default_x(table: "pd.DataFrame", y: str, axes: dict[str, Any]) -> str:
@@ -100,17 +154,23 @@ def _default_x(table: "pd.DataFrame", y: str, axes: dict[str, Any]) -> str:
     return varying[0] if varying else "horizon"
 
 
-def _compare_optima(table: "pd.DataFrame", x: str) -> None:
+def _compare_optima(table: "pd.DataFrame", x: str, labels: dict[str, list[str]]) -> None:
     """Along a numeric axis the problem itself changes, so only cells at one place are compared."""
     if x == "round" or not any(isinstance(value, str) for value in table[x]):
         groups = table.groupby(["_panel"] + [x] * (x != "round"), dropna=False)
     else:
         groups = table.groupby("_panel")
     for _, rows in groups:
-        cells = rows["_series"] + " on " + rows["environment"]
-        if warn_if_optima_differ(
-            zip(cells, rows["_optimum"], strict=True), "set optimum in the spec"
-        ):
+        named = []
+        for series, env, optimum in rows[["_series", "environment", "_optimum"]].to_numpy():
+            # An option that leaves the actions as they are makes another problem.
+            alike = [
+                name for name in set(rows["environment"]) if labels.get(name) == labels.get(env)
+            ]
+            system = "panel" if len(alike) == 1 else env
+            yardstick = Yardstick(optimum, (), system, tuple(labels.get(env, ())))
+            named.append((f"{series} on {env}", yardstick))
+        if warn_if_optima_differ(named, "set optimum in the spec"):
             return
 
 
@@ -172,12 +232,13 @@ def _with_panels_and_series(table: "pd.DataFrame", x: str, axes: dict[str, Any])
 
 
 def _draw_panel(
-    ax: Axes, rows: "pd.DataFrame", x: str, y: Measure, labels: list[str]
+    ax: Axes, rows: "pd.DataFrame", x: str, y: Measure, labels: list[str], scales: str
 ) -> dict[str, Any]:
     values = list(dict.fromkeys(rows[x].dropna())) or [""]
     is_numeric = all(np.asarray(value).dtype.kind in "iuf" for value in values)
     places = dict(zip(values, values if is_numeric else range(len(values)), strict=True))
     lines = {}
+    capped: list[tuple[float, float]] = []
     for label, own in rows.groupby("_series", sort=False):
         at = own[x].map(places).to_numpy(float)
         order = np.argsort(at)[: np.isfinite(at).sum()]
@@ -186,19 +247,30 @@ def _draw_panel(
             at, own = np.array([min(places.values()), max(places.values())]), own.iloc[[0, 0]]
             order = np.arange(2)
         mean, error = (own[key].to_numpy()[order] for key in (y.mean, y.error))
-        lines[label] = draw_series(ax, at[order], mean, error, label)
+        margins = y.margins(mean, error, own["_units"].to_numpy()[order])
+        lines[label] = draw_series(ax, at[order], mean, margins, label)
         # The panels share a legend, and may not have the same lines.
         style = series_style(labels.index(label))
         lines[label].set(**style)
         ax.collections[-1].set_color(style["color"])
         if len(order) == 1:
-            ax.errorbar(at[order], mean, BAND * error, fmt="none", color=style["color"], capsize=4)
+            ax.errorbar(at[order], mean, margins, fmt="none", color=style["color"], capsize=4)
+        if y.needs_stopping:
+            is_capped = own["share_capped"].to_numpy()[order] > 0
+            capped += zip(at[order][is_capped], mean[is_capped], strict=True)
+    if capped:
+        lines[CAPPED] = mark_capped(ax, capped)
+    if "x" in scales and not (is_numeric and min(values) > 0):
+        raise InputError(f"a logarithmic x needs positive numbers, and {x} is {values}")
     if not is_numeric:
         ax.set_xticks(range(len(values)), map(names.spell_value, values), parse_math=False)
-    elif x != "round" and 0 < min(values) <= max(values) / _LOGARITHMIC_SPAN:
+    elif "x" in scales or (x != "round" and 0 < min(values) <= max(values) / _LOGARITHMIC_SPAN):
         ax.set_xscale("log")
     label_axes(ax, x.capitalize() if x in ("round", "horizon") else x, y.title)
-    show_zero(ax)
+    if "y" in scales:
+        ax.set_yscale("log")
+    else:
+        show_zero(ax)
     return lines
 
 

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .._core.errors import InputError
-from .._tables import by_policy, pooled_error
+from .._tables import by_policy, margin, pooled_margin, units_of
 from ..training import Trained
 from ._style import add_legend, draw_series, label_axes, new_figure, rounded, shortened, show_zero
 
@@ -24,7 +24,9 @@ def plot_training(trained: Trained) -> Figure:
     curves.sharey(progress)
     history, is_worst = trained.history, not trained.result.instances.shape
     chosen = history[history["chosen"]]
-    draw_series(progress, history["step"], history["regret"], history["standard_error"], "")
+    instances = trained.result.instances.size if trained.held_out else 1
+    margins = margin(history["standard_error"], units_of(instances, len(trained.result.runs)))
+    draw_series(progress, history["step"], history["regret"], margins, "")
     progress.plot(chosen["step"], chosen["regret"], "k*", markersize=12)
     progress.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     label_axes(progress, "Step", "Worst regret in the pool" if is_worst else "Mean regret")
@@ -35,7 +37,9 @@ def plot_training(trained: Trained) -> Figure:
         if not trained.held_out:
             # The environments are then no sample of others, and only the runs vary.
             runs = runs.mean(0, np.float64, keepdims=True)
-        draw_series(curves, result.rounds, runs.mean((0, 1), np.float64), pooled_error(runs), label)
+        draw_series(
+            curves, result.rounds, runs.mean((0, 1), np.float64), pooled_margin(runs), label
+        )
     label_axes(curves, "Round", "Mean regret")
     add_legend(curves)
     plural = "s" * (trained.result.instances.size > 1)

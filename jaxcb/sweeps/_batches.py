@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from .._core.curves import count_rounds
 from .._core.pytree import canonical, structure
 from .._core.stacks import leaf_ranks, without_labels
-from .._engine import Plan, TracedRun
+from .._engine import Plan, RunOptions, RunSpec, TracedRun
 from ..environments._tabular import TabularEnvironment
 from ._digests import digest
 from ._entries import Point
 from ._environments import recipe
 from ._grid import Cell, Grid
-from ._job import Job
+from ._job import Column, Job
 from ._pieces import Contents
 from ._spans import Span
-from ._spec import at
+from ._spec import SETTINGS, at
 
 # Building and checking an instance makes about this many float64 copies of its tables.
 _COPIES_OF_TABLES = 8
@@ -45,26 +46,37 @@ class Batch:
         return self.cells.size * self.span.size
 
     @property
+    def horizon(self) -> int:
+        """The longest. Environments have different ones only where they share a card's launches."""
+        return max(cell.horizon for cell in self.cells[0])
+
+    @property
+    def rounds(self) -> int:
+        return self.span.size * sum(cell.horizon for cell in self.cells.flat)
+
+    @property
     def contents(self) -> Contents:
         return Contents(tuple(tuple(cell.id for cell in row) for row in self.cells), self.span)
 
     def job(self, grid: Grid, backend: str, width: int | None = None) -> Job:
         first = self.first
-        options = {key: first.setting(key) for key in ("shuffle_actions", "batch_size", "optimum")}
-        options |= {"seed": grid.spec.seed, "curve_points": grid.spec.curve_points}
+        rules = {key: first.setting(key) for key in SETTINGS.keys() & RunOptions.__annotations__}
+        options = {"seed": grid.spec.seed, "curve_points": grid.spec.curve_points}
         return Job(
             contents=self.contents,
             place=first.place if self.cells.size == 1 else f"{first.place}, or a cell like it",
             policies=[cell.policy.value for cell in self.cells[:, 0]],
             environments=[
-                (
+                Column(
                     recipe(cell.environment, cell.horizon, self.span.instances),
                     cell.setting("marginal_error"),
+                    cell.horizon,
                 )
                 for cell in self.cells[0]
             ],
             reverses=first.setting("action_order") == "reversed",
-            options=options | {"horizon": first.horizon, "block_size": width, "backend": backend},
+            spec=RunSpec(first.horizon, **rules),
+            options=options | {"block_size": width, "backend": backend},
             numerics=grid.numerics,
         )
 
@@ -139,6 +151,27 @@ class Batcher:
             policies = tuple(cell.policy for cell in column)
             tables.setdefault((shared[-1], shared, policies), []).append(column)
         return [Batch(np.array(table, object).T, key[0]) for key, table in tables.items()]
+
+    def sharing_launches(self, batches: list[Batch]) -> list[Batch]:
+        """On a card, batches that differ in their horizons are joined until they fill it."""
+        if not self.backend.tuning.shares_launches:
+            return batches
+        groups: dict[Any, list[list[Batch]]] = {}
+        for batch in sorted(batches, key=lambda batch: batch.horizon):
+            first, policies = batch.first, tuple(cell.policy for cell in batch.cells[:, 0])
+            settings = frozenset({**first.settings, "marginal_error": None}.items())
+            points = count_rounds(self._grid.spec.curve_points, first.horizon)
+            key = self.form(first), self.traces[first], policies, settings, points, batch.span
+            alike = groups.setdefault(key, [])
+            if alike and sum(each.size for each in (*alike[-1], batch)) <= self.backend.capacity:
+                alike[-1].append(batch)
+            else:
+                alike.append([batch])
+        return [
+            Batch(np.hstack([each.cells for each in group]), group[0].span)
+            for alike in groups.values()
+            for group in alike
+        ]
 
     def form(self, cell: Cell) -> tuple[int, int]:
         """Equal for cells whose policies can be stacked and whose environments can be joined."""

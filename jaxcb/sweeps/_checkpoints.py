@@ -23,7 +23,7 @@ class TurnOver(Exception):
     """A wave has played for its turn, and has been saved."""
 
 
-class Keeper:
+class WaveCheckpoints:
     """The checkpoints of one plan, as bytes by wave.
 
     Args:
@@ -41,6 +41,9 @@ class Keeper:
         self._saved, self._save, self._turn = saved, save, turn
         machine = arithmetic(describe_machine(plan.backend))
         self._layout = f"{plan.layout} on {plan.layout.devices} x {machine}"
+        if not plan.traced.is_built_in:
+            # Other code may give the same runs, and yet read its state differently.
+            self._layout += f" of {plan.traced.identity.digest}"
         self._began: dict[int, float] = {}
         self._due: dict[int, float] = {}
         self._is_over = False

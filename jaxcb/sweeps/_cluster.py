@@ -3,49 +3,30 @@
 import concurrent.futures
 import contextlib
 import functools
+import math
 import pickle
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 from .._backends.sharing import share_devices
 from .._core.errors import InputError
-from .._engine import candidates
-from ._checkpoints import TurnOver
-from ._folder import Folder
-from ._job import Job
-from ._numerics import describe_machine
-from ._schedule import Turn
+from .._core.memory import readable_size
+from ._job import Job, Reply
 from ._user_code import own_modules
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_PER_TURN = 15.0
 _SECONDS_BETWEEN_COUNTS = 2.0
+# Dask pauses a worker at this share of its memory limit, and soon after kills it.
+_USABLE_MEMORY = 0.8
 
 
-class _Reply(NamedTuple):
-    piece: bytes | None
-    checkpoints: dict[int, bytes]
-    rounds_done: int
-    seconds: float
-    machine: dict[str, Any]
-
-
-def play_turn(packed: bytes, saved: dict[int, bytes], turn: float) -> _Reply:
+def play_turn(packed: bytes, saved: dict[int, bytes], turn: float) -> Reply:
     """What a worker runs."""
     share_devices()
-    began, done = time.monotonic(), [0]
-    checkpoints: dict[int, bytes] = {}
-
-    def count(rounds: int, _: int) -> None:
-        done[0] = rounds
-
-    job, piece = pickle.loads(packed), None
-    with contextlib.suppress(TurnOver):
-        piece = job.play(saved, checkpoints.__setitem__, count, turn=turn)
-    machine = describe_machine(candidates(job.options["backend"])[0])
-    return _Reply(piece, checkpoints, done[0], time.monotonic() - began, machine)
+    return pickle.loads(packed).play(saved, turn=turn)
 
 
 @contextlib.contextmanager
@@ -71,16 +52,21 @@ def connected(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
-class ClusterCrew:
-    """Keeps two jobs out for each of the cluster's threads. Dask replays a dead worker's."""
+class Cluster:
+    """Keeps two jobs out for each worker, since one uses all its cores. Dask replays a dead one's.
 
-    def __init__(self, folder: Folder, client: Any) -> None:
-        self._folder, self._client = folder, client
+    Args:
+        memory_bytes: About how much a worker needs.
+    """
+
+    def __init__(self, client: Any, memory_bytes: int) -> None:
+        self._client, self._memory_bytes = client, memory_bytes
         self._executor = client.get_executor(pure=False)
         self._modules = own_modules()
-        self._threads, self._counted = -1, -_SECONDS_BETWEEN_COUNTS
+        self._workers, self._counted = -1, -_SECONDS_BETWEEN_COUNTS
+        self._has_warned = False
 
-    def __enter__(self) -> "ClusterCrew":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
@@ -92,7 +78,8 @@ class ClusterCrew:
         if isinstance(error, distributed.KilledWorker):
             raise InputError(
                 f"a piece was playing on several workers when they died, perhaps for lack of "
-                f"memory. {advice}, with a smaller block size if so"
+                f"memory. {advice}, if so with a smaller block size or a higher --memory-limit for "
+                "the workers"
             ) from error
         if isinstance(error, ImportError):
             raise InputError(f"a worker lacks a package: {error}. {advice}") from error
@@ -101,29 +88,36 @@ class ClusterCrew:
         ):
             raise InputError(f"the connection to the Dask scheduler was lost. {advice}") from error
 
+    def prepare(self, jobs: Iterable[Job]) -> None:
+        """Each worker compiles what it is given."""
+
     def has_room(self, loads: list[float]) -> bool:
         if time.monotonic() - self._counted > _SECONDS_BETWEEN_COUNTS:
-            before, self._threads = self._threads, sum(self._client.nthreads().values())
-            self._counted = time.monotonic()
-            if before < 0 and not self._threads:
+            workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+            before, self._workers, self._counted = self._workers, len(workers), time.monotonic()
+            if before < 0 and not workers:
                 warnings.warn("waiting for the cluster to get workers", RuntimeWarning, 2)
-        return len(loads) < max(2, 2 * self._threads)
+            self._check_memory([each["memory_limit"] for each in workers])
+        return len(loads) < 2 * max(1, self._workers)
 
-    def submit(self, job: Job, progress: Callable[[int, int], None]) -> Any:
-        saved = self._folder.checkpoints(job.contents)
+    def _check_memory(self, limits: list[int | None]) -> None:
+        least = min(filter(None, limits), default=math.inf)
+        if not self._has_warned and _USABLE_MEMORY * least < self._memory_bytes:
+            self._has_warned = True
+            warnings.warn(
+                f"a Dask worker is limited to {readable_size(least)} of memory, and this sweep may "
+                f"need {readable_size(self._memory_bytes)}. Start one worker on each machine with "
+                "no --nthreads, which cuts its share, or give it a higher --memory-limit",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def submit(
+        self, job: Job, saved: dict[int, bytes], progress: Callable[[int], None]
+    ) -> concurrent.futures.Future[Reply]:
         # Dask would search a bare dictionary for tasks and futures.
         task = functools.partial(play_turn, self._packed(job), saved, _SECONDS_PER_TURN)
         return self._executor.submit(task)
-
-    def collect(self, job: Job, outcome: _Reply, progress: Callable[[int, int], None]) -> Turn:
-        self._folder.note_machine(outcome.machine)
-        progress(outcome.rounds_done, job.rounds)
-        if outcome.piece is not None:
-            self._folder.save_piece(job.contents, outcome.piece)
-        else:
-            for wave, content in outcome.checkpoints.items():
-                self._folder.save_checkpoint(job.contents, job.options["block_size"], wave, content)
-        return Turn(outcome.piece is not None, outcome.seconds)
 
     def _packed(self, job: Job) -> bytes:
         """The job with the user's own code in it, so that no worker needs the files."""

@@ -14,6 +14,7 @@ import numpy as np
 from .._core import checks, names
 from .._core.contracts import Policy
 from .._core.errors import InputError, unknown_name
+from .._core.fields import signature
 from .._core.pytree import canonical, lists_as_arrays
 from .._core.stacks import Members
 from ..environments._naming import MAKERS, options_of
@@ -104,7 +105,7 @@ def policy_entry(table: Table, folder: Path) -> Entry:
     kept_to = None
     if "environments" in values:
         kept_to = as_list("environments", values.pop("environments"))
-    parameters = inspect.signature(kind).parameters
+    parameters = signature(kind).parameters
     entry = _entry(table, values, parameters, kind._field_ranks, ["environments"])
     return dataclasses.replace(entry, environments=kept_to)
 
@@ -196,8 +197,8 @@ def policy_points(entry: Entry) -> Iterator[Point]:
                 f"this is a stack of policies, of shape {shape}: give the values as a list under "
                 "the option's own key, which makes it an axis"
             )
-        key = _without_addresses(full_name(policy))
-        name = labelled(entry, options) or _without_addresses(short_name(policy))
+        key = without_addresses(full_name(policy))
+        name = labelled(entry, options) or without_addresses(short_name(policy))
         yield Point(entry, options, name, key, _values_digest(policy), policy)
 
 
@@ -225,9 +226,9 @@ def labelled(entry: Entry, options: dict[str, Any]) -> str | None:
 
 
 def value_text(value: Any) -> str:
-    return _without_addresses(names.spell_value(plain(value)))
+    return without_addresses(names.spell_value(plain(value)))
 
 
-def _without_addresses(text: str) -> str:
+def without_addresses(text: str) -> str:
     """A function's text has its address, which differs in every process."""
     return re.sub(r" at 0x[0-9a-fA-F]+", "", text)

@@ -73,12 +73,15 @@ def _given_environment(entry: Entry, folder: Path) -> Point:
     )
 
 
-def content_digest(env: Any, source: str = "") -> str:
+def content_digest(env: Any) -> str:
     bare = without_labels(env)
-    statics = [value_text(getattr(bare, name)) for name in bare._static_fields]
+    # The structure changes no draw, and stored digests were made without it.
+    kept = [name for name in bare._static_fields if name != "told_structure"]
+    statics = [value_text(getattr(bare, name)) for name in kept]
     paths, leaves = zip(*jax.tree.leaves_with_path(bare) or [((), 0)], strict=True)
     law = getattr(getattr(env, "rewards", None), "name", "")
-    content = [law, source, *statics, *map(jax.tree_util.keystr, paths)]
+    # Stored ids were made with the empty text.
+    content = [law, "", *statics, *map(jax.tree_util.keystr, paths)]
     return digest([*content, *leaves])
 
 
@@ -97,7 +100,13 @@ def recipe(point: Point, horizon: int, instances: range) -> Callable[[], Environ
             make_environment, table.subject, **options, instances=np.array(instances)
         )
     if point.value is None:
-        return functools.partial(_itself, _built(point, horizon if follows else None))
+        env = _built(point, horizon if follows else None)
+        if shape := instance_shape(env):
+            raise InputError(
+                f"these options make a batch of shape {shape}: list its instances as one axis, "
+                "or give the batch itself or its file"
+            )
+        return functools.partial(_itself, env)
     env = _built(point, horizon) if follows else point.value
     if follows and _count_instances(env) != point.instances:
         raise InputError("an environment must have as many instances at every horizon")

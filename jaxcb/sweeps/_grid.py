@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from .._core import names
+from .._core.curves import checked_points
 from .._core.errors import InputError, unknown_name
+from .._core.run_spec import Ties
 from ._digests import digest
 from ._entries import (
     Entry,
@@ -25,6 +27,8 @@ _TAKEN = {
     *("environment", "horizon", "policy", "mean_regret", "std_regret", "runs", "standard_error"),
     *("instances", "q05", "median", "q95", "simple_regret", "instance", "run", "regret", "round"),
     *("simple_regret_error", "chance_of_best", "chance_of_best_error", "recommended", *SETTINGS),
+    *("stopped", "stopping_time", "error", "error_rate", "rounds_played"),
+    *("q99", "tail_mean", "worst"),
 }
 
 
@@ -35,6 +39,7 @@ class Cell:
     Attributes:
         settings: Those that differ from their defaults.
         made_from: All that decides its numbers, besides the horizon and what every cell shares.
+            Its settings name ties only if they are random, as ids began with no such rule.
         id: A hash of all those, so no stored run can be mistaken. `identify` settles it.
     """
 
@@ -53,6 +58,11 @@ class Cell:
     def instances(self) -> int:
         return self.environment.instances
 
+    @property
+    def has_callbacks(self) -> bool:
+        """Whether it calls Python, which has no trace. `identify` then notes its labels."""
+        return "labels" in self.made_from
+
     def setting(self, key: str) -> Any:
         return self.settings.get(key, SETTINGS[key][0])
 
@@ -64,15 +74,25 @@ class Cell:
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
+    """A spec's cells. `ties` is the rule of those for which the spec gives none."""
+
     spec: Spec
     numerics: Numerics
     cells: list[Cell]
+    ties: Ties
 
     def cell_id(self, horizon: int, made_from: dict[str, Any]) -> str:
         spec, numerics = self.spec, self.numerics
         shared = json.dumps([spec.seed, spec.curve_points, numerics.generator, numerics.precision])
         texts = [text for key, text in made_from.items() if key != "settings"]
         return digest([shared, *texts, json.dumps([horizon, made_from["settings"]])])
+
+    def unused_id(self, cell: Cell, retired: Collection[str]) -> str:
+        """The cell's id, or if runs were set aside under that, one that all shards agree on."""
+        found = self.cell_id(cell.horizon, cell.made_from)
+        while found in retired:
+            found = digest([found])
+        return found
 
     @functools.cached_property
     def columns(self) -> dict[str, tuple[str, str]]:
@@ -106,7 +126,7 @@ class Grid:
         return values
 
 
-def make_grid(spec: Spec) -> Grid:
+def make_grid(spec: Spec, ties: Ties = "random") -> Grid:
     """Expand a spec. Its size is checked by arithmetic, before anything is built."""
     environments, policies = [], []
     for table in spec.environments:
@@ -126,6 +146,7 @@ def make_grid(spec: Spec) -> Grid:
     for entry in policies:
         with at(entry.table.place):
             points[id(entry)] = list(policy_points(entry))
+    usual = {"ties": [ties]} | spec.settings
     cells = [
         _cell(environment, horizon, policy, settings)
         for entry in environments
@@ -133,9 +154,26 @@ def make_grid(spec: Spec) -> Grid:
         for horizon in entry.horizons
         for other in _policies_on(entry, policies)
         for policy in points[id(other)]
-        for settings in combinations(spec.settings | entry.settings | other.settings)
+        for settings in combinations(usual | entry.settings | other.settings)
     ]
-    return Grid(spec, Numerics.current(), cells)
+    checked_points(spec.curve_points, max(cell.horizon for cell in cells))  # type: ignore[arg-type]
+    _name_random_ties(cells)
+    return Grid(spec, Numerics.current(), cells, ties)
+
+
+def _name_random_ties(cells: list[Cell]) -> None:
+    """Under a shuffle both rules give the same runs, so there only a grid with both needs it."""
+
+    def text(cell: Cell) -> str:
+        return json.dumps([cell.horizon, cell.made_from])
+
+    shuffled = (cell for cell in cells if cell.setting("shuffle_actions"))
+    taken = {text(cell) for cell in shuffled if cell.setting("ties") == "first"}
+    for cell in cells:
+        if cell.setting("ties") == "random" and (
+            not cell.setting("shuffle_actions") or text(cell) in taken
+        ):
+            cell.made_from["settings"] = {"ties": "random"} | cell.made_from["settings"]
 
 
 def _handles(environment: Entry) -> list[str]:
@@ -188,7 +226,7 @@ def _cell(environment: Point, horizon: int, policy: Point, settings: dict[str, A
         "environment_digest": environment_digest,
         "policy": policy.key,
         "policy_digest": policy.digest,
-        "settings": chosen,
+        "settings": {key: value for key, value in chosen.items() if key != "ties"},
     }
     return Cell(environment, horizon, policy, chosen, made_from)
 

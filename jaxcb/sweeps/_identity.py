@@ -1,34 +1,37 @@
 """Which stored runs are a cell's.
 
-A cell with users' code in it goes by its traced program and constants. A trace also depends on
-the versions of JAX and of jaxcb, so across an upgrade a cell keeps the id that it was stored under.
+Built-ins go by name. A cell with users' code in it goes by its traced program and constants, and
+where those cannot tell, by replaying some of its runs.
 """
 
-import contextlib
 import functools
 import json
 import warnings
-from collections.abc import Collection
-from itertools import filterfalse
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from .._core.errors import InputError
-from .._engine import TracedRun, checked_problem
+from .._core.executables import BUILD
+from .._engine import RunSpec, TracedRun, checked_problem
+from .._engine.freshness import is_ours
+from ._aside import play_again
 from ._batches import Batcher
 from ._digests import digest
-from ._environments import content_digest, recipe
-from ._folder import stored_spans
+from ._environments import recipe
+from ._folder import agreeing_manifest, stored_spans
 from ._grid import Cell, Grid, check_distinct
-from ._manifest import read_manifest
-from ._numerics import arithmetic, describe_machine
-from ._pieces import Store
-from ._source_digests import code_in, source_digest, values_digest
+from ._manifest import Manifest, make_manifest, retired_ids
+from ._numerics import describe_machine
+from ._pieces import Store, recommends_by_outcomes
+from ._spans import Span, missing
 from ._spec import at
+from ._version_1 import OTHER_RULE, went_by_plays
 
 _TRACED_BY = ("platform", "versions", "build")
+_DIFFERS = "your code no longer gives the stored runs"
+_UNCHECKED = "your code traces differently, and no run was finished to check it against"
 
 
 def identify(grid: Grid, batcher: Batcher) -> dict[str, Any]:
@@ -38,7 +41,10 @@ def identify(grid: Grid, batcher: Batcher) -> dict[str, Any]:
         if not (traced := batcher.traces[cell]).is_built_in:
             with at(cell.place):
                 cell.made_from["program"] = _program_digest(cell, traced)
-            machine["build"] = _build()
+            if traced.identity.callbacks:
+                # Nothing else may tell apart two cells that call different Python.
+                cell.made_from["labels"] = json.dumps([cell.environment.name, cell.policy.name])
+            machine["build"] = BUILD
         cell.id = grid.cell_id(cell.horizon, cell.made_from)
     check_distinct(grid.cells)
     return machine
@@ -50,97 +56,121 @@ def _program_digest(cell: Cell, traced: TracedRun) -> str:
         # The check of the grid has given these.
         warnings.simplefilter("ignore")
         env = recipe(cell.environment, cell.horizon, range(1))()
-        unused = {"seed": 0, "instance": 0, "run": 0, "told_marginals": None, "batch_size": 1}
-        problem = checked_problem(cell.policy.value, env, horizon=cell.horizon, **unused)
+        problem = checked_problem(cell.policy.value, env, RunSpec(cell.horizon))
     is_given = cell.environment.value is not None
     inputs = (problem.task, problem.gaps, problem.optimum) if is_given else problem.task.precomputed
     parts = [traced.identity.digest, *traced.shapes.report.diagnostics, *jax.tree.leaves(inputs)]
-    if traced.identity.callbacks:
-        parts += _by_source(cell).values()
     return digest(parts)
 
 
-@functools.cache
-def _build() -> str:
-    """A hash of jaxcb's own source, which can change while its version does not."""
-    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return digest(path.read_text(encoding="utf-8") for path in paths)
+def claims_of(old: Manifest | None) -> list[Any]:
+    """All in a folder's manifest that `recognise` goes by."""
+    if old is None:
+        return []
+    cells = [(cell["id"], cell["made_from"]) for cell in old["cells"]]
+    return [cells, old["set_aside"], *map(old.get, _TRACED_BY)]
 
 
-def adopt_stored_ids(grid: Grid, machine: dict[str, Any], folder: Path) -> None:
-    """Give cells the ids of their runs in `folder`, where those were stored under others."""
-    cells = [cell for cell in grid.cells if "program" in cell.made_from]
-    if not cells:
-        return
-    old: dict[str, Any] = {"cells": []}
-    # Opening the folder reports a manifest that cannot be read.
-    with contextlib.suppress(InputError):
-        old = read_manifest(folder)
-    traced = [each for each in old["cells"] if "program" in each["made_from"]]
-    ids = {_text(each["horizon"], each["made_from"]): each["id"] for each in traced}
+def recognise(
+    grid: Grid,
+    batcher: Batcher,
+    machine: dict[str, Any],
+    folder: Path,
+    old: Manifest | None,
+    differing: Callable[[list[Cell], Store], Collection[Cell]],
+) -> Manifest:
+    """Give cells the ids of their runs in `folder`, and make its next manifest. Nothing is written.
+
+    Args:
+        old: The folder's manifest, if it has one that can be read.
+        differing: Replays some of these cells' runs, and gives those that came out otherwise.
+    """
+    adopted = _take_stored_ids(grid, machine, folder, old)
+    manifest = make_manifest(grid, batcher.action_labels, machine, old["set_aside"] if old else [])
+    with_callbacks = (cell for cell in grid.cells if cell.has_callbacks)
+    doubtful = list(dict.fromkeys([*adopted, *with_callbacks]))
+    if outdated := _would_mix_rules(grid, folder):
+        agreeing_manifest(folder, manifest, Store(folder))
+        manifest = play_again(grid, manifest, outdated, OTHER_RULE)
+        adopted, doubtful = ([x for x in each if x not in outdated] for each in (adopted, doubtful))
+    if not doubtful:
+        return manifest
+    store = Store(folder, verify=True)
+    # A refusal is not to wait for the replay.
+    agreeing_manifest(folder, manifest, store)
+    changed = differing([cell for cell in doubtful if store.spans(cell.id)], store)
+    unchecked = [cell for cell in adopted if not store.spans(cell.id)]
+    manifest = play_again(grid, manifest, changed, _DIFFERS)
+    return play_again(grid, manifest, unchecked, _UNCHECKED)
+
+
+def _would_mix_rules(grid: Grid, folder: Path) -> dict[Cell, None]:
+    """The cells with runs left to play, whose stored ones ended on the action played most."""
+    earlier = [cell for cell in grid.cells if "ties" not in cell.made_from["settings"]]
+    store, is_current = Store(folder) if earlier else None, functools.cache(recommends_by_outcomes)
+    return {
+        cell: None
+        for cell in earlier
+        if store is not None
+        and went_by_plays(cell.policy.value)
+        and missing([Span.whole(cell.instances, cell.runs)], store.spans(cell.id))
+        and not all(is_current(part.path) for part in store.parts.get(cell.id, ()))
+    }
+
+
+def _take_stored_ids(
+    grid: Grid, machine: dict[str, Any], folder: Path, old: Manifest | None
+) -> list[Cell]:
+    """Set each cell's id, and give the cells that only resemble those whose ids they took."""
+    records, retired = (old["cells"], retired_ids(old)) if old else ([], set())
+    ids = {_text(record["horizon"], record["made_from"]): record["id"] for record in records}
     strangers = []
-    for cell in cells:
-        if (known := ids.pop(_text(cell.horizon, cell.made_from), None)) is None:
+    for cell in grid.cells:
+        known = ids.get(_text(cell.horizon, cell.made_from))
+        cell.id = known or grid.unused_id(cell, retired)
+        if known is None and "program" in cell.made_from:
             strangers.append(cell)
-        cell.id = known or cell.id
     check_distinct(grid.cells)
-    if not strangers:
-        return
+    if old is None or not strangers:
+        return []
     unclaimed = stored_spans(folder, Store(folder)).keys() - {cell.id for cell in grid.cells}
-    if by_source := unclaimed - {each["id"] for each in traced}:
-        _adopt_by_source(grid, strangers, by_source)
-    if any(old.get(key) != machine[key] for key in _TRACED_BY):
-        earlier = [each for each in traced if each["id"] in unclaimed]
-        if adopted := _adopt_across_versions(strangers, earlier):
-            _warn_of_versions(folder, old, machine, adopted[0])
+    is_upgraded = any(old.get(key) != machine[key] for key in _TRACED_BY)
+    return _adopt(strangers, [each for each in records if each["id"] in unclaimed], is_upgraded)
 
 
-def _text(horizon: int, made_from: dict[str, Any], **changes: str) -> str:
-    return json.dumps([horizon, made_from | changes], sort_keys=True)
+def _text(horizon: int, made_from: dict[str, Any]) -> str:
+    return json.dumps([horizon, made_from], sort_keys=True)
 
 
-def _adopt_by_source(grid: Grid, cells: list[Cell], stored: Collection[str]) -> None:
-    """From a folder that was made before cells had programs. It goes by those from now on."""
-    for cell in cells:
-        made_from = {key: value for key, value in cell.made_from.items() if key != "program"}
-        if (former := grid.cell_id(cell.horizon, made_from | _by_source(cell))) in stored:
-            cell.id = former
+def _adopt(cells: list[Cell], records: list[dict[str, Any]], is_upgraded: bool) -> list[Cell]:
+    """Cells that resemble several records go by their labels."""
 
+    def names(horizon: int, made_from: dict[str, Any]) -> str:
+        keys = ("environment", "policy", "settings")
+        return _text(horizon, {key: made_from.get(key) for key in keys})
 
-def _by_source(cell: Cell) -> dict[str, str]:
-    policy, env = cell.policy.value, cell.environment.value
-    digests = {"policy_digest": source_digest(code_in(policy)) + values_digest(policy)}
-    if env is not None:
-        digests["environment_digest"] = content_digest(env, source_digest(code_in(env)))
-    return digests
-
-
-def _adopt_across_versions(cells: list[Cell], earlier: list[dict[str, Any]]) -> list[Cell]:
-    """Match by all but the program. Cells that differ in nothing else go by their labels."""
-    alike: dict[str, list[dict[str, Any]]] = {}
-    for each in earlier:
-        alike.setdefault(_text(each["horizon"], each["made_from"], program=""), []).append(each)
-    adopted = []
+    namesakes: dict[str, list[dict[str, Any]]] = {}
+    for record in records:
+        namesakes.setdefault(names(record["horizon"], record["made_from"]), []).append(record)
+    adopted: dict[Cell, None] = {}
     for goes_by_label in (True, False):
-        for cell in cells:
-            found = alike.get(_text(cell.horizon, cell.made_from, program=""), [])
-            labels = cell.environment.name, cell.policy.name
-            same = [each for each in found if (each["environment"], each["policy"]) == labels]
-            if len(chosen := same if goes_by_label else found) == 1:
-                cell.id = chosen[0]["id"]
-                found.remove(chosen[0])
-                adopted.append(cell)
-        cells = list(filterfalse(set(adopted).__contains__, cells))
-    return adopted
+        for cell in [cell for cell in cells if cell not in adopted]:
+            left = namesakes.get(names(cell.horizon, cell.made_from), [])
+            found = [each for each in left if _resembles(cell, each["made_from"], is_upgraded)]
+            if goes_by_label:
+                labels = cell.environment.name, cell.policy.name
+                found = [each for each in found if (each["environment"], each["policy"]) == labels]
+            if len(found) == 1:
+                cell.id, adopted[cell] = found[0]["id"], None
+                left.remove(found[0])
+    return list(adopted)
 
 
-def _warn_of_versions(folder: Path, old: dict[str, Any], new: dict[str, Any], cell: Cell) -> None:
-    before, now = arithmetic(old), arithmetic(new)
-    warnings.warn(
-        f"{folder} has runs from {'another installation on ' * (before == now)}{before}, and these "
-        f"are played on {now}: the numbers may differ from an unbroken sweep's. "
-        f"{cell.policy.name} on {cell.environment.name} now traces differently. If you have also "
-        "changed its code, use another folder",
-        RuntimeWarning,
-        stacklevel=2,
-    )
+def _resembles(cell: Cell, stored: dict[str, Any], is_upgraded: bool) -> bool:
+    """Whether the hashes that can still be compared agree."""
+    if "program" in stored:
+        keys = ["environment_digest", "policy_digest", *([] if is_upgraded else ["program"])]
+    else:
+        # The first folders mixed the text of users' source into their hashes.
+        keys = ["environment_digest"] if is_ours(jax.tree.structure(cell.environment.value)) else []
+    return all(stored.get(key) == cell.made_from[key] for key in keys)

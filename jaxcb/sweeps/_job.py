@@ -1,8 +1,10 @@
 """The work behind one piece, in a form that any thread or worker can play."""
 
 import dataclasses
+import itertools
+import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,13 +13,38 @@ from .._core.batches import instance_shape
 from .._core.contracts import Environment, Policy
 from .._core.no_table import require_table
 from .._core.stacks import stack, without_labels
-from .._engine import Plan, Result, execute, make_plan
+from .._engine import Plan, Result, RunSpec, checked_problem, compiled, execute, make_plan
+from .._tables import outcomes
 from ..environments._random import perturb_marginals
-from ._checkpoints import Keeper
-from ._numerics import Numerics
+from ._checkpoints import TurnOver, WaveCheckpoints
+from ._numerics import Numerics, describe_machine
 from ._pieces import DIAGNOSTIC, Contents, pack
 from ._reversed import Reversed
 from ._spec import at
+from ._version_1 import BY_OUTCOMES
+
+
+class Column(NamedTuple):
+    """An environment of a piece: a function that gives its instances, and how they are played."""
+
+    build: Callable[[], Environment]
+    marginal_error: float | None
+    horizon: int
+
+
+class Reply(NamedTuple):
+    """What came of playing a job.
+
+    Attributes:
+        piece: Its file, or None if its turn was over first.
+        checkpoints: By wave, those that are still to be stored.
+    """
+
+    piece: bytes | None
+    checkpoints: dict[int, bytes]
+    rounds_done: int
+    seconds: float
+    machine: dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,40 +53,54 @@ class Job:
 
     Attributes:
         place: Where it is in the spec, for messages.
-        environments: For each, a function that gives the instances, and its marginal error.
-        options: Arguments of `simulate`.
+        spec: But for the horizon and the told marginals, which are each environment's own.
+        options: The other arguments of `simulate`.
     """
 
     contents: Contents
     place: str
     policies: list[Policy]
-    environments: list[tuple[Callable[[], Environment], float | None]]
+    environments: list[Column]
     reverses: bool
+    spec: RunSpec
     options: dict[str, Any]
     numerics: Numerics
 
     @property
+    def width(self) -> int:
+        return self.options["block_size"]
+
+    @property
     def rounds(self) -> int:
-        cells = len(self.policies) * len(self.environments)
-        return cells * self.contents.span.size * self.options["horizon"]
+        horizons = sum(column.horizon for column in self.environments)
+        return len(self.policies) * self.contents.span.size * horizons
 
     def plan(self, devices: Sequence[Any] | None = None) -> Plan:
+        by_horizon = itertools.groupby(self.environments, lambda column: column.horizon)
+        plans = [self._plan(list(columns), devices) for _, columns in by_horizon]
+        return Plan.joined(plans, self.width)
+
+    def _plan(self, columns: list[Column], devices: Sequence[Any] | None) -> Plan:
         policy = self.policies[0] if len(self.policies) == 1 else stack(self.policies)
         instances, runs = (np.arange(each.start, each.stop) for each in self.contents.span)
-        envs: list[Any] = [without_labels(build()) for build, _ in self.environments]
-        errors = [error for _, error in self.environments]
+        envs: list[Any] = [without_labels(column.build()) for column in columns]
+        errors = [column.marginal_error for column in columns]
         env = envs[0] if len(envs) == 1 else _joined(envs)
         told = None
         if any(error is not None for error in errors):
             require_table("marginal_error", env)
             each = [self._told(*pair, instances) for pair in zip(envs, errors, strict=True)]
             told = np.reshape(each, np.shape(env.marginals))
+        spec = self.spec.replace(horizon=columns[0].horizon, told_marginals=told)
+        if self.reverses:
+            # What a shuffle would scramble, this would too.
+            checked_problem(policy, env, spec.replace(shuffle_actions=True))
         return make_plan(
             Reversed(policy) if self.reverses else policy,
             env,
+            spec,
             runs=runs,
             instances=np.tile(instances, len(envs)).reshape(instance_shape(env)),
-            told_marginals=told,
             devices=devices,
             **self.options,
         )
@@ -71,29 +112,43 @@ class Job:
         numbers = instances.reshape(np.shape(env.marginals)[:-2])
         return perturb_marginals(env.marginals, error, seed=self.options["seed"], instances=numbers)
 
+    def compile(self, devices: Sequence[Any]) -> None:
+        with self.numerics.applied():
+            compiled(self.plan(devices))
+
     def play(
         self,
         saved: Mapping[int, bytes],
-        save: Callable[[int, bytes], None],
-        progress: Callable[[int, int], None],
+        save: Callable[[int, bytes], None] | None = None,
+        progress: Callable[[int], None] = lambda rounds: None,
         *,
         turn: float = float("inf"),
         devices: Sequence[Any] | None = None,
-    ) -> bytes:
-        """The piece's file. `saved`, `save` and `turn` are those of `Keeper`."""
+    ) -> Reply:
+        """Go on from the `saved` checkpoints. With no `save`, new ones go into the reply."""
+        began, unsaved, done = time.monotonic(), dict[int, bytes](), 0
+
+        def count(played: int, total: int) -> None:
+            nonlocal done
+            # The plan counts every run as one of its longest.
+            progress(done := played * self.rounds // total)
+
         with self.numerics.applied(), at(self.place):
             plan = self.plan(devices)
-            result = execute(plan, progress, Keeper(plan, saved, save, turn))
-        arrays = self._arrays(result)
-        return pack(self.contents.document() | {"arrays": list(arrays)}, arrays)
+            checkpoints = WaveCheckpoints(plan, saved, save or unsaved.__setitem__, turn)
+            try:
+                arrays = self._arrays(execute(plan, count, checkpoints))
+            except TurnOver:
+                piece = None
+            else:
+                header = self.contents.document() | {"arrays": list(arrays), BY_OUTCOMES: True}
+                piece, unsaved = pack(header, arrays), {}
+        return Reply(piece, unsaved, done, time.monotonic() - began, describe_machine(plan.backend))
 
     def _arrays(self, result: Result) -> dict[str, np.ndarray]:
-        scalars = {
-            "regret": result.curve[..., -1],
-            "simple_regret": result.simple_regret.astype(result.curve.dtype),
-            "recommended": result.recommended,
-            "ends_on_best": result.ends_on_best,
-        }
+        scalars = outcomes(result) | {"recommended": result.recommended}
+        for name in ("regret", "simple_regret"):
+            scalars[name] = scalars[name].astype(result.curve.dtype)
         if result.optimum is not None:
             scalars["optimum"] = np.broadcast_to(result.optimum[..., None], result.regret.shape)
         for name, values in result.diagnostics.items():

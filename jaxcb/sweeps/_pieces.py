@@ -1,9 +1,9 @@
 """Pieces: the files that hold finished runs. Each says which runs of which cells it has."""
 
+import contextlib
 import dataclasses
 import io
 import json
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -15,10 +15,10 @@ import numpy as np
 from .._core.errors import InputError
 from ._digests import digest
 from ._spans import Span
+from ._version_1 import BY_OUTCOMES, upgrade_arrays
 
 PIECES = "pieces"
 DIAGNOSTIC = "diagnostics."
-_ROUNDING = 1e-12
 #: What reading a truncated, garbled or foreign archive can raise.
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
@@ -31,7 +31,7 @@ class Contents:
     """The runs in a piece, whose arrays are `[policies, environments, instances, runs, ...]`.
 
     Attributes:
-        cells: The id of the cell for each policy and environment.
+        cells: The id of the cell for each policy and environment, or "" if it was set aside.
     """
 
     cells: tuple[tuple[str, ...], ...]
@@ -52,7 +52,7 @@ class Contents:
 
     def places(self) -> Iterator[tuple[str, tuple[int, int]]]:
         for policy, row in enumerate(self.cells):
-            yield from ((cell, (policy, environment)) for environment, cell in enumerate(row))
+            yield from ((cell, (policy, column)) for column, cell in enumerate(row) if cell)
 
 
 class Part(NamedTuple):
@@ -86,13 +86,16 @@ class Store:
         damaged: The files that could not be read. Their runs count as missing.
     """
 
-    def __init__(self, folder: Path, *, verify: bool = False) -> None:
+    def __init__(self, folder: Path | None, *, verify: bool = False) -> None:
         self.parts: dict[str, list[Part]] = {}
         self.damaged: list[Path] = []
         # Hidden names are unfinished writes, and what macOS leaves beside copied files.
-        for path in sorted((folder / PIECES).glob("*/[!.]*.npz")):
+        for path in sorted((folder / PIECES).glob("*/[!.]*.npz")) if folder else ():
             try:
                 content = path.read_bytes() if verify else None
+            except FileNotFoundError:
+                # Another shard has just moved it aside.
+                continue
             except OSError as error:
                 raise InputError(f"cannot read {path}: {error.strerror}") from None
             try:
@@ -107,14 +110,6 @@ class Store:
     def spans(self, cell: str) -> list[Span]:
         return [part.span for part in self.parts.get(cell, ())]
 
-    def discard_damaged(self) -> None:
-        for path in self.damaged:
-            path.unlink(missing_ok=True)
-        if self.damaged:
-            others = f" and {len(self.damaged) - 1} more" * (len(self.damaged) > 1)
-            message = f"playing again the runs of a damaged piece: {self.damaged[0]}{others}"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-
 
 def _contents(path: Path, content: bytes | None) -> Contents:
     with path.open("rb") if content is None else io.BytesIO(content) as file:
@@ -128,6 +123,13 @@ def _contents(path: Path, content: bytes | None) -> Contents:
         return Contents.of(header)
 
 
+def recommends_by_outcomes(path: Path) -> bool:
+    """A piece that is damaged, or has just been moved, has no runs of the other kind."""
+    with contextlib.suppress(*DAMAGE), path.open("rb") as file:
+        return BY_OUTCOMES in header_of(open_archive(file))
+    return True
+
+
 def read_arrays(path: Path, *, curves: bool) -> dict[str, np.ndarray]:
     """A piece's curves, or else all that it has one number of for each run."""
     try:
@@ -136,10 +138,9 @@ def read_arrays(path: Path, *, curves: bool) -> dict[str, np.ndarray]:
             names = header_of(archive)["arrays"]
             arrays = {name: archive[name] for name in names if (name == "curve") == curves}
             if not curves:
-                # Earlier pieces have neither of these, and one whose means move has no optimum.
-                gaps = arrays["simple_regret"]
-                arrays.setdefault("ends_on_best", gaps <= _ROUNDING)
-                arrays.setdefault("optimum", np.full(gaps.shape, np.nan))
+                upgrade_arrays(arrays)
+                # Where the means move, there is no optimum.
+                arrays.setdefault("optimum", np.full(arrays["regret"].shape, np.nan))
             return arrays
     except DAMAGE as error:
         raise InputError(f"cannot read {path} ({error}): run the sweep again to mend it") from None

@@ -1,18 +1,24 @@
-"""A results folder as tables. Reading one imports nothing that it names."""
+"""A sweep's runs as tables. Reading a folder imports nothing that it names."""
 
+import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.errors import InputError
-from .._core.files import PathLike
+from .._core import checks
+from .._core.contracts import Policy
+from .._core.curves import curve_rounds
+from .._core.errors import InputError, unknown_name
+from .._core.files import PathLike, atomic_write
 from .._core.memory import require_memory
 from .._engine import standard_deviation
-from .._tables import ending_columns, summary_row
+from .._tables import independent_units, measures, outcome_columns, summary_row
+from ..policies._naming import short_name, without_module
 from ._manifest import read_manifest, results_folder
+from ._pairs import Problem, Units, difference, latex_table, problems_of
 from ._pieces import DIAGNOSTIC, Store, read_arrays
 from ._spans import Span, missing
 
@@ -21,6 +27,7 @@ if TYPE_CHECKING:
 
 BYTES_TO_SUMMARISE_A_RUN = 40
 _BYTES_PER_ENTRY = 24
+_MEASURES = ("regret", "simple_regret", "chance_of_best", "stopping_time", "error_rate")
 _Record = dict[str, Any]
 
 
@@ -36,16 +43,18 @@ def load(folder: PathLike, *, partial: bool = False) -> "Results":
 
 
 class Results:
-    """The runs of a sweep, read from its folder when a table is asked for. `load` gives one.
+    """The runs of a sweep or of `jaxcb.compare`, as tables.
 
     Every table starts with `environment`, `horizon` and `policy`, and has a column for each axis.
 
     Attributes:
-        folder: Where the results are.
+        folder: Where the runs are read from when a table is asked for. `compare` has none.
     """
 
-    def __init__(self, folder: Path, manifest: _Record, store: Store, *, partial: bool) -> None:
-        self.folder, self._store = folder, store
+    def __init__(
+        self, folder: Path | None, manifest: _Record, store: Store, *, partial: bool
+    ) -> None:
+        self.folder, self._store, self._manifest = folder, store, manifest
         self._axes, self._labels = manifest["axes"], manifest["action_labels"]
         self._points = manifest["curve_points"]
         cells = manifest["cells"]
@@ -63,7 +72,7 @@ class Results:
     @property
     def manifest(self) -> dict[str, Any]:
         """The spec, the cells, the generator, and the versions and devices that played the runs."""
-        return read_manifest(self.folder)
+        return copy.deepcopy(self._manifest) if self.folder is None else read_manifest(self.folder)
 
     @property
     def axes(self) -> dict[str, dict[str, str]]:
@@ -71,7 +80,11 @@ class Results:
         return {column: dict(axis) for column, axis in self._axes.items()}
 
     def summary(self) -> "pd.DataFrame":
-        """The table in `summary.csv`: a row for each cell, pooled over its instances."""
+        """The table in `summary.csv`: a row for each cell, pooled over its instances.
+
+        A mean can hide rare disasters, so look at the tail too: `q99`, `tail_mean` (the mean of
+        the worst 5% of the runs) and `worst`.
+        """
         import pandas as pd
 
         if self._summary is None:
@@ -93,7 +106,8 @@ class Results:
         """A row for each run.
 
         After the cell's columns come `instance`, `run`, `regret`, `simple_regret`, `recommended`
-        and the policies' scalar diagnostics.
+        and the policies' scalar diagnostics. Policies that may stop add `stopped`, `stopping_time`
+        and `error`.
         """
         self._require_memory(sum(_whole(cell).size for cell in self._cells))
         tables = {}
@@ -101,7 +115,8 @@ class Results:
             if labels := self._labels.get(cell["environment"]):
                 table["recommended"] = np.array(labels, object)[table["recommended"]]
             columns = _numbers(_whole(cell))
-            del table["ends_on_best"], table["optimum"]
+            for name in ("ends_on_best", "optimum", "capped_by_tie"):
+                table.pop(name, None)
             for key, values in table.items():
                 name = key.removeprefix(DIAGNOSTIC)
                 is_taken = name in columns or name in self._identity(cell)
@@ -110,7 +125,7 @@ class Results:
         return self._long_frame(tables)
 
     def curves(self, *, per_run: bool = False) -> "pd.DataFrame":
-        """The regret after evenly spaced rounds: `round`, `mean_regret` and `standard_error`.
+        """The regret at the `curve_points`: `round`, `mean_regret` and `standard_error`.
 
         Policies use the horizon, so the value at round t is not the regret at horizon t.
 
@@ -134,14 +149,93 @@ class Results:
             tables[cell["id"]] = table
         return self._long_frame(tables)
 
+    def paired_difference(
+        self, first: Policy | str, second: Policy | str, *, y: str = "regret"
+    ) -> "pd.DataFrame":
+        """`first` less `second` on the same draws, which removes the noise that they share.
+
+        There is a row for each environment and horizon that both played, with the `difference`,
+        its `standard_error`, and a 95% interval from `low` to `high`.
+
+        Args:
+            first: A policy, or its name in the summary.
+            second: Another.
+            y: `"regret"`, `"simple_regret"`, `"chance_of_best"`, `"stopping_time"` or
+                `"error_rate"`. The last two are NaN where a run reached the cap.
+        """
+        import pandas as pd
+
+        one, other = self._name_of(first), self._name_of(second)
+        rows = [
+            {"environment": problem.environment, "horizon": problem.horizon}
+            | dict(problem.settings)
+            | difference(units[one], units[other])
+            for problem, units in self._units(y, {one, other}).items()
+            if one in units and other in units
+        ]
+        if not rows:
+            raise InputError(f"{one} and {other} have no {y} on one environment with one setting")
+        return pd.DataFrame(rows)
+
+    def to_latex(
+        self, path: PathLike | None = None, *, y: str = "regret", transpose: bool = False
+    ) -> str:
+        """A booktabs `tabular` of means and standard errors, with a row for each policy.
+
+        In each column the best is bold, and so is any that a paired 95% interval does not tell from
+        it. Names are escaped, and print as they were typed.
+
+        Args:
+            path: A file to write it to as well.
+            y: What to tabulate, as in `paired_difference`.
+            transpose: Give each policy a column, which suits many environments.
+        """
+        text = latex_table(self._units(y), y, checks.flag("transpose", transpose))
+        if path is not None:
+            with atomic_write(path) as file:
+                file.write(text.encode())
+        return text
+
     def __repr__(self) -> str:
-        return f"Results({str(self.folder)!r}, cells={len(self._cells)})"
+        folder = "" if self.folder is None else f"{str(self.folder)!r}, "
+        return f"Results({folder}cells={len(self._cells)})"
+
+    def _units(self, y: str, policies: Collection[str] | None = None) -> Units:
+        if y not in _MEASURES:
+            raise unknown_name("y", y, _MEASURES)
+        found = {}
+        for cell, table in self._tables(policies):
+            if (values := measures(table).get(y)) is not None:
+                if y == "error_rate":
+                    values = np.where(table["stopped"], values, np.nan)
+                found[cell["id"]] = independent_units(values.astype(np.float64))
+        if not found:
+            raise InputError(f"no finished cell has a {y}" + ": none may stop" * bool(self._cells))
+        settings = [name for name, axis in self._axes.items() if axis["of"] == "setting"]
+        cells = [cell for cell in self._cells if cell["id"] in found]
+        units: dict[Problem, dict[str, np.ndarray]] = {}
+        for cell, problem in zip(cells, problems_of(cells, settings), strict=True):
+            units.setdefault(problem, {})[cell["policy"]] = found[cell["id"]]
+        return units
+
+    def _name_of(self, policy: Policy | str) -> str:
+        """Its name in the tables. Its module and options may be left out where that is clear."""
+        known = list(dict.fromkeys(cell["policy"] for cell in self._cells))
+        name = short_name(policy) if isinstance(policy, Policy) else str(policy)
+        spellings = {each: {each, without_module(each)} for each in known}
+        alike = [each for each in known if {name, without_module(name)} & spellings[each]] or [
+            each for each in known if any(x.startswith(f"{name}:") for x in spellings[each])
+        ]
+        if name not in known and len(alike) != 1:
+            raise unknown_name("policy", name, alike or known)
+        return name if name in known else alike[0]
 
     def _rounds(self, cell: _Record) -> np.ndarray:
-        points = min(cell["horizon"], self._points)
-        return -(-np.arange(1, points + 1) * cell["horizon"] // points)
+        return curve_rounds(self._points, cell["horizon"])
 
-    def _read(self, *, curves: bool) -> Iterator[tuple[_Record, Iterator[tuple[Span, _Record]]]]:
+    def _read(
+        self, *, curves: bool, policies: Collection[str] | None = None
+    ) -> Iterator[tuple[_Record, Iterator[tuple[Span, _Record]]]]:
         """Each cell, with its runs a span at a time. A run that is stored twice comes once."""
         read = functools.lru_cache(4)(functools.partial(read_arrays, curves=curves))
 
@@ -156,10 +250,13 @@ class Results:
 
         # Cells that share pieces come together, so that a piece is seldom read twice.
         for cell in sorted(self._cells, key=lambda cell: self._store.parts[cell["id"]][0].path):
-            yield cell, parts(cell)
+            if policies is None or cell["policy"] in policies:
+                yield cell, parts(cell)
 
-    def _tables(self) -> Iterator[tuple[_Record, dict[str, np.ndarray]]]:
-        for cell, parts in self._read(curves=False):
+    def _tables(
+        self, policies: Collection[str] | None = None
+    ) -> Iterator[tuple[_Record, dict[str, np.ndarray]]]:
+        for cell, parts in self._read(curves=False, policies=policies):
             size = _whole(cell).size
             require_memory(
                 BYTES_TO_SUMMARISE_A_RUN * size, f"{size:,} runs", "use a larger machine"
@@ -170,12 +267,8 @@ class Results:
         return {key: cell[key] for key in ("environment", "horizon", "policy")} | cell["axes"]
 
     def _summarise(self, cell: _Record, table: dict[str, np.ndarray]) -> _Record:
-        regret = table["regret"]
-        row = summary_row(cell["environment"], cell["horizon"], cell["policy"], regret)
-        low, median, high = np.quantile(regret, [0.05, 0.5, 0.95])
-        row |= cell["axes"] | {"instances": cell["instances"]}
-        row |= {"q05": low, "median": median, "q95": high}
-        row |= ending_columns(table["simple_regret"], table["ends_on_best"])
+        row = summary_row(cell["environment"], cell["horizon"], cell["policy"], table["regret"])
+        row |= cell["axes"] | {"instances": cell["instances"]} | outcome_columns(table)
         self._optima[cell["id"]] = table["optimum"].mean()
         # Other diagnostics may use marks, such as -1 for never, that a mean would blur.
         for name, values in table.items():

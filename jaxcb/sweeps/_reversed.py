@@ -1,4 +1,4 @@
-"""Showing a policy the actions last to first, which changes who wins a tie."""
+"""Showing a policy the actions last to first, which changes who wins with `ties="first"`."""
 
 from typing import Any, NamedTuple, Self
 
@@ -7,8 +7,10 @@ import numpy as np
 from jax import Array
 
 from .._blocks.cells import count_one
+from .._blocks.indices import best_action
 from .._core.contracts import Outcome, Policy, Task
 from .._core.pytree import unchecked_replace
+from .._core.task import with_no_table
 from ..policies._naming import class_name
 
 
@@ -41,6 +43,10 @@ class Reversed(Policy):
         policy, shown = self._shown(task)
         return _State(policy.init(shown), jnp.zeros(task.actions, jnp.int32))
 
+    def init_at_random(self, task: Task, key: Array) -> _State:
+        policy, shown = self._shown(task)
+        return _State(policy.init_at_random(shown, key), jnp.zeros(task.actions, jnp.int32))
+
     def act(self, state: _State, task: Task, t: Any, key: Array) -> _Choice:
         policy, shown = self._shown(task)
         choice = policy.act(state.shown, shown, t, key)
@@ -51,6 +57,10 @@ class Reversed(Policy):
         counts = count_one(state.counts, task.actions - 1 - choice.action)
         return _State(policy.update(state.shown, shown, choice.shown, outcome), counts)
 
+    def should_stop(self, state: _State, task: Task, t: Any) -> Array | bool | None:
+        policy, shown = self._shown(task)
+        return policy.should_stop(state.shown, shown, t)
+
     def diagnostics(self, state: _State, task: Task) -> dict[str, Array]:
         policy, shown = self._shown(task)
         return policy.diagnostics(state.shown, shown)
@@ -58,7 +68,7 @@ class Reversed(Policy):
     def recommend(self, state: _State, task: Task) -> Array:
         policy, shown = self._shown(task)
         action = policy.recommend(state.shown, shown)
-        return task.actions - 1 - (jnp.argmax(state.counts) if action is None else action)
+        return task.actions - 1 - (best_action(state.counts, shown) if action is None else action)
 
     def _shown(self, task: Task) -> tuple[Any, Task]:
         order = np.arange(task.actions, dtype=np.int32)[::-1]
@@ -68,5 +78,4 @@ class Reversed(Policy):
         """The task, with the policy in this one's place if it is refused for lack of a table."""
         if task.has_table:
             return task
-        asker = class_name(type(self.policy))
-        return unchecked_replace(task, marginals=task.marginals.replace(asker=asker))
+        return with_no_table(task, asker=class_name(type(self.policy)))

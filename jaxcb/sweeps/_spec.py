@@ -15,9 +15,11 @@ import numpy as np
 from .._backends.choice import checked_name
 from .._core import checks, names
 from .._core.contracts import Environment, Policy
+from .._core.curves import checked_points
 from .._core.documents import read_json, read_text
 from .._core.errors import InputError, unknown_name
 from .._core.files import PathLike, source_path
+from .._core.run_spec import checked_ties
 from ..policies._naming import policy_name
 
 SpecLike = PathLike | Mapping[str, Any]
@@ -37,6 +39,7 @@ def _action_order(name: str, value: Any) -> str:
 
 #: How a cell is played: each setting's default and its check.
 SETTINGS: dict[str, tuple[Any, Callable[[str, Any], Any]]] = {
+    "ties": ("random", checked_ties),
     "shuffle_actions": (False, checks.flag),
     "batch_size": (1, lambda key, value: checks.whole_number(key, value, most=checks.MAX_HORIZON)),
     "marginal_error": (None, lambda key, value: checks.one_number(key, value, 0, 2)),
@@ -53,6 +56,10 @@ KEYS = (
     "environments",
     "policies",
 )
+
+
+class Arguments(dict[str, Any]):
+    """The spec that `compare` makes. Its caller wrote no tables, so errors name none."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +90,7 @@ class Spec:
     seed: int
     runs: int | None
     horizons: list[int] | None
-    curve_points: int
+    curve_points: int | list[int] | str
     backend: str
     settings: dict[str, list[Any]]
     environments: list[Table]
@@ -102,6 +109,8 @@ def at(place: str) -> Iterator[None]:
 
 
 def origin(spec: SpecLike) -> str:
+    if isinstance(spec, Arguments):
+        return "compare"
     return os.fspath(spec) if isinstance(spec, str | os.PathLike) else "spec"
 
 
@@ -114,7 +123,8 @@ def read_spec(spec: SpecLike) -> Spec:
     with at(origin(spec)):
         if not isinstance(document, Mapping):
             raise InputError(f"expected a file's path or a table of keys, got {document!r:.80}")
-        return _checked(dict(document), folder)
+        heading = "{}" if isinstance(spec, Arguments) else "[[{}]]"
+        return _checked(dict(document), folder, heading)
 
 
 def _read_file(path: Path) -> Any:
@@ -139,7 +149,7 @@ def _likely_cause(text: str) -> str:
     return ". Write paths with /, since \\ starts an escape" if "\\" in text else ""
 
 
-def _checked(document: dict[str, Any], folder: Path) -> Spec:
+def _checked(document: dict[str, Any], folder: Path, heading: str) -> Spec:
     version = checks.whole_number("version", document.get("version", _VERSION))
     if version > _VERSION:
         raise InputError(
@@ -154,23 +164,24 @@ def _checked(document: dict[str, Any], folder: Path) -> Spec:
         seed=checks.whole_number("seed", rest.get("seed", 0), least=0, most=checks.MAX_SEED),
         runs=take_runs(rest),
         horizons=take_horizons(rest),
-        curve_points=checks.whole_number("curve_points", rest.get("curve_points", 50)),
+        curve_points=checked_points(rest.get("curve_points", 50)),
         backend=checked_name("backend", rest.get("backend", "auto")),
         settings=take_settings(rest),
-        environments=_tables(rest, "environments", Environment),
-        policies=_tables(rest, "policies", Policy),
+        environments=_tables(rest, "environments", Environment, heading),
+        policies=_tables(rest, "policies", Policy, heading),
         folder=folder,
         document=document,
     )
 
 
-def _tables(document: dict[str, Any], key: str, kind: type) -> list[Table]:
+def _tables(document: dict[str, Any], key: str, kind: type, heading: str) -> list[Table]:
     if key not in document:
         raise InputError(f"{key} is missing: add a [[{key}]] table with a name")
     tables = []
     for number, entry in enumerate(as_list(key, document[key]), 1):
         values = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
-        with at(f"[[{key}]] no. {number}"):
+        numbered = f"{heading.format(key)} no. {number}"
+        with at(numbered):
             choices = ["name", "file"]
             if kind is Policy and "name" in values:
                 # Beside a name, it is an option: the file that holds that class's fields.
@@ -188,7 +199,7 @@ def _tables(document: dict[str, Any], key: str, kind: type) -> list[Table]:
                 for option in options.keys() & values.keys():
                     raise InputError(f"{option} is given twice: in the name and as a key")
                 shown = subject if isinstance(subject, str) else type(subject).__name__
-                place = f"[[{key}]] no. {number} ({shown if shown.isprintable() else repr(shown)})"
+                place = f"{numbered} ({shown if shown.isprintable() else repr(shown)})"
                 tables.append(Table(place, subject, is_file, label, options | values))
     return tables
 

@@ -40,7 +40,7 @@ def own_modules() -> list[types.ModuleType]:
     return [module for name, module in modules if own_file(module) and module.__name__ == name]
 
 
-def source_file(module: Any) -> Path | None:
+def _source_file(module: Any) -> Path | None:
     members = getattr(module, "__dict__", {})
     if members.get("__name__") == "__main__" or not str(members.get("__file__")).endswith(".py"):
         return None
@@ -50,7 +50,7 @@ def source_file(module: Any) -> Path | None:
 
 def own_file(module: Any) -> Path | None:
     """The module's file, unless it is part of Python, of an installed package or of ours."""
-    path = source_file(module)
+    path = _source_file(module)
     if path is None or module.__name__.partition(".")[0] == PACKAGE:
         return None
     is_installed = {"site-packages", "dist-packages"} & set(path.parts)

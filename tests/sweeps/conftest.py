@@ -9,7 +9,7 @@ from jaxcb.sweeps import _checkpoints, _folder, _schedule
 def small_pieces(monkeypatch):
     """Cut every batch into the smallest pieces that fill a block."""
     monkeypatch.setattr(base, "cores", lambda: 1)
-    monkeypatch.setattr(_schedule, "_BYTES_PER_PIECE", 1)
+    monkeypatch.setattr(_schedule, "_MOST_BYTES_PER_PIECE", 1)
 
 
 @pytest.fixture

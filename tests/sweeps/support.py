@@ -1,5 +1,6 @@
 """Specs of one shape, so that the tests share a few compilations."""
 
+import json
 import os
 import subprocess
 import sys
@@ -61,6 +62,15 @@ def summary_of(folder):
 
 def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def pretend_an_upgrade(folder):
+    """Make the folder look as if another build, which traces otherwise, had written it."""
+    manifest = json.loads((folder / "manifest.json").read_text())
+    for cell in manifest["cells"]:
+        if "program" in cell["made_from"]:
+            cell["made_from"]["program"] += " as it was"
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"build": "earlier"}))
 
 
 def write_spec(folder, *, policy='name = "ucb"\ndelta = [0.1, 0.01]', runs=16, horizons=(60,)):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 
 import jaxcb
 from jaxcb import plots, sweeps
@@ -46,6 +47,20 @@ def test_a_sweep_takes_an_optimum_and_gives_the_errors_of_its_endings(tmp_path):
     assert list(line.get_ydata()) == list(table.chance_of_best) == [1, 0]
     with pytest.raises(jaxcb.InputError, match="known only at the horizon"):
         plots.plot_sweep(results, y="simple_regret", x="round")
+
+
+@pytest.mark.parametrize(("combine", "share"), [("pomis", 1), ("joint", 0)])
+def test_a_share_of_all_or_none_is_not_drawn_as_certain(combine, share):
+    options = {"horizon": 300, "runs": 8, "optimum": 0.773}
+    swept = jaxcb.compare("ucb", f"lee-bareinboim:combine={combine}", **options)
+    result, y = direct(combine, **options), "chance_of_best"
+    expected = stats.binomtest(8 * share, 8).proportion_ci(method="wilson")
+    for ax in (
+        plots.plot_sweep(swept, y=y).axes[0],
+        plots.plot_simple_regret(result, y=y, ax=axes()),
+    ):
+        band = ax.collections[0].get_paths()[0].vertices[:, 1]
+        assert (band.min(), band.max()) == pytest.approx(expected)
 
 
 def test_a_plot_warns_when_its_results_have_different_optima():

@@ -1,11 +1,7 @@
 """A sweep knows users' code by what it computes."""
 
 import dataclasses
-import json
-import shutil
-import sys
 import types
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -20,11 +16,9 @@ from jaxcb.sweeps import _identity
 from jaxcb.sweeps._batches import Batcher
 from jaxcb.sweeps._grid import make_grid
 from jaxcb.sweeps._spec import read_spec
-from jaxcb.sweeps._user_code import importing_from
 
 from .support import ENVIRONMENT, files_in, play, spec
 
-BY_SOURCE = Path(__file__).with_name("format_1_by_source")
 SCRIPT = """
 import jaxcb
 {definition}
@@ -90,17 +84,12 @@ class Link:
         return jax.nn.sigmoid(self.slope * x)
 
 
-def in_python(n):
-    return lambda t: jax.pure_callback(lambda t: n * t, t, t)
-
-
 @pytest.mark.parametrize(
     "make",
     [
         lambda n: Holding(weights={"layer": np.eye(100) * (np.arange(100) != 50 + n)}),
         lambda n: Holding(schedule=Link(n)),
         lambda n: Holding(schedule=optax.linear_schedule(n, 0, 10)),
-        lambda n: Holding(schedule=in_python(n)),
     ],
 )
 def test_what_a_field_holds_counts(make):
@@ -150,40 +139,3 @@ def test_a_changed_global_is_refused_and_a_longer_axis_is_not(tmp_path):
     assert_refused(of_width(2), tmp_path, "policy .*Mine or of .* a global, .* has changed")
     grown = spec(runs=8, policies=[{"name": from_script(), "bonus": [2.0, 1.0]}])
     assert sweeps.dry_run(grown, tmp_path).rounds_left == 8 * 60
-
-
-@pytest.mark.parametrize("upgraded", ["jax", "build"])
-def test_after_an_upgrade_another_trace_goes_on_with_a_warning(tmp_path, upgraded):
-    play(of_width(1), tmp_path)
-    path = tmp_path / "manifest.json"
-    manifest = json.loads(path.read_text())
-    (manifest["versions"] if upgraded == "jax" else manifest)[upgraded] = "0.0.1"
-    path.write_text(json.dumps(manifest))
-    with pytest.warns(RuntimeWarning, match="has runs from .* may differ.*Mine.* traces diff"):
-        assert play(of_width(2), tmp_path)[1] == 0
-    assert sweeps.dry_run(of_width(2, runs=16), tmp_path).rounds_left == 8 * 60
-    assert_refused(of_width(3), tmp_path, "has changed")
-
-
-def test_a_folder_that_went_by_source_goes_on_and_then_goes_by_the_program(tmp_path):
-    folder = shutil.copytree(BY_SOURCE, tmp_path / "copy")
-    out, module = folder / "out", folder / "stored_policy.py"
-    source, stored = module.read_text(), sweeps.load(out).runs()
-
-    def after(command, edit=("", ""), runs=4):
-        module.write_text(source.replace(*edit))
-        with importing_from(folder):
-            __import__("stored_policy")
-            own = sys.modules["stored_policy"]
-            environments = [own.Coins(np.ones((2, 1))), ENVIRONMENT]
-            return command(
-                spec(runs=runs, policies=[own.Optimist()], environments=environments), out
-            )
-
-    comment, constant = ("WIDTH = 0.5", "WIDTH = 0.5  # Tuned."), ("WIDTH = 0.5", "WIDTH = 5.0")
-    with pytest.raises(jaxcb.InputError, match=r"goes by source text.*Optimist.* has changed"):
-        after(sweeps.dry_run, constant)
-    pd.testing.assert_frame_equal(after(sweeps.run).runs(), stored)
-    assert after(sweeps.dry_run, comment, runs=6).rounds_left == 2 * 2 * 60
-    with pytest.raises(jaxcb.InputError, match="a global, constant or setting"):
-        after(sweeps.dry_run, constant)

@@ -9,6 +9,9 @@ import pytest
 
 import jaxcb
 from jaxcb import sweeps
+from jaxcb.sweeps import _job, _schedule
+from jaxcb.sweeps._grid import make_grid
+from jaxcb.sweeps._spec import read_spec
 
 from .support import (
     ENVIRONMENT,
@@ -123,9 +126,11 @@ def test_shuffles_batches_and_diagnostics(tmp_path):
 
 
 def test_reversed_order_is_the_reversed_table(tmp_path):
-    results, _ = play(spec(policies=["c-ucb"], action_order=["original", "reversed"]), tmp_path)
+    given = spec(policies=["c-ucb"], action_order=["original", "reversed"], ties="first")
+    results, _ = play(given, tmp_path)
     env = jaxcb.make_environment(ENVIRONMENT)
-    direct = simulate("c-ucb", env.replace(marginals=env.marginals[::-1], means=env.means[::-1]))
+    backwards = env.replace(marginals=env.marginals[::-1], means=env.means[::-1])
+    direct = simulate("c-ucb", backwards, ties="first")
     runs = select(results.runs(), action_order="reversed")
     np.testing.assert_allclose(runs["regret"], direct.regret, rtol=1e-6)
     np.testing.assert_array_equal(runs["recommended"], 3 - direct.recommended)
@@ -150,18 +155,34 @@ def test_double_precision_reaches_the_threads(tmp_path):
     np.testing.assert_array_equal(select(results.runs(), delta=0.1)["regret"], direct.regret)
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_same_summary(tmp_path):
     """The cache folder is a file here, so this also shows that the command can do without it."""
     path = write_spec(tmp_path, runs=5 * WIDTH)
-    variables = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu", "XDG_CACHE_HOME": str(path)}
+    variables = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu", "JAXCB_CACHE_DIR": str(path)}
     three = start(path, tmp_path / "three", **variables)
     play(path, tmp_path / "one", devices=jax.devices("cpu")[:1])
     finish(three)
     assert summary_of(tmp_path / "three") == summary_of(tmp_path / "one")
 
 
+def test_spare_cores_compile_the_later_policies_and_change_no_number(tmp_path, monkeypatch):
+    names, prepared = ["ucb", "c-ucb", "c-ucb-2", "uniform"], []
+    compiled = _job.compiled
+    monkeypatch.setattr(_job, "compiled", lambda plan: prepared.append(plan) or compiled(plan))
+    monkeypatch.setattr(_schedule, "cores", lambda: 4)
+    results, _ = play(spec(policies=[{"name": name} for name in names]), tmp_path)
+    assert {type(plan.policy) for plan in prepared} == {
+        type(jaxcb.make_policy(name)) for name in names[2:]
+    }
+    for name in names:
+        found = select(results.runs(), policy=name)["regret"]
+        np.testing.assert_array_equal(found, simulate(name).regret)
+
+
 def test_figure_2_has_the_cells_of_reproduce():
     size = sweeps.dry_run(FIGURE_2)
+    assert {cell.setting("ties") for cell in make_grid(read_spec(FIGURE_2)).cells} == {"first"}
     horizons = [*range(500, 3001, 250), *range(500, 5001, 500)]
     assert (size.cells, size.rounds) == (6 * len(horizons), 6 * 300 * sum(horizons))
 
@@ -184,7 +205,9 @@ def test_a_folder_of_format_1_still_opens():
         np.testing.assert_allclose(means, stored["mean_regret"], rtol=1e-12)
     switched = results.runs().groupby("policy")["switched"]
     assert switched.count().to_dict() == {"=1+1": 12, "ucb:delta=0.1": 0, "ucb:delta=0.01": 0}
-    assert results.manifest["version"] == 1
+    assert (results.manifest["version"], set(results.summary()["ties"])) == (1, {"first"})
     # It can be extended too: its cells' ids are still those that its spec gives.
-    size = sweeps.dry_run(results.manifest["spec"] | {"runs": 5}, folder)
-    assert size.rounds_left == size.rounds // 5
+    assert sweeps.dry_run(results.manifest["spec"], folder).rounds_left == 0
+    with pytest.warns(RuntimeWarning, match="recommend by outcomes"):
+        size = sweeps.dry_run(results.manifest["spec"] | {"runs": 5}, folder)
+    assert size.rounds_left == size.rounds

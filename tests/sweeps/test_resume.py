@@ -151,8 +151,8 @@ def test_a_strangers_files_are_left_alone(tmp_path):
 def test_a_newer_format_is_refused_by_name(tmp_path):
     play(spec(), tmp_path)
     path = tmp_path / "manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
-    assert_refused(spec(), tmp_path, "version 2 of jaxcb-sweep")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
+    assert_refused(spec(), tmp_path, "version 3 of jaxcb-sweep")
     with pytest.raises(jaxcb.InputError, match="upgrade jaxcb"):
         sweeps.load(tmp_path)
 
@@ -172,13 +172,15 @@ def test_a_damaged_piece_is_played_again(tmp_path, small_pieces, unbroken):
     whole = piece.read_bytes()
     flipped = bytearray(whole)
     flipped[whole.index(b"PK\x01\x02") - 2] ^= 1
-    for damaged in (b"", whole[: len(whole) // 2], whole[:-1], flipped):
+    for number, damaged in enumerate((b"", whole[: len(whole) // 2], whole[:-1], flipped), 1):
         piece.write_bytes(damaged)
         with pytest.raises(jaxcb.InputError, match="again to"):
             sweeps.load(tmp_path).curves()
         with pytest.warns(RuntimeWarning, match="damaged piece"):
             assert play(spec(), tmp_path)[1] == 8 * 60
         assert summary_of(tmp_path) == unbroken
+        kept = tmp_path / f"earlier-{number}" / piece.relative_to(tmp_path)
+        assert kept.read_bytes() == damaged
 
 
 def test_a_truncated_manifest_is_rebuilt_for_the_same_spec_only(tmp_path, unbroken):
@@ -187,6 +189,17 @@ def test_a_truncated_manifest_is_rebuilt_for_the_same_spec_only(tmp_path, unbrok
     assert_refused(spec(seed=4), tmp_path, "not valid JSON")
     assert play(spec(), tmp_path)[1] == 0
     assert summary_of(tmp_path) == unbroken
+    assert (tmp_path / "earlier-1" / "manifest.json").stat().st_size == 100
+
+
+def test_only_a_summary_that_a_sweep_left_is_replaced(tmp_path, capsys, unbroken):
+    play(spec(runs=8), tmp_path)
+    play(spec(), tmp_path)
+    assert not list(tmp_path.glob("earlier-*"))
+    (tmp_path / "summary.csv").write_bytes(edited := unbroken.replace(b"ucb", b"ours"))
+    play(spec(), tmp_path)
+    assert (summary_of(tmp_path), summary_of(tmp_path / "earlier-1")) == (unbroken, edited)
+    assert f"summary.csv to {tmp_path / 'earlier-1'}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("writes", range(7))

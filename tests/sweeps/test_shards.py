@@ -92,7 +92,7 @@ def test_copied_overlapping_and_absent_shards(tmp_path, local):
 def test_the_merge_does_not_start_under_a_running_shard(tmp_path, monkeypatch):
     monkeypatch.setattr(_folder, "_SECONDS_TO_WAIT", 0)
     manifest = play(spec(), tmp_path, shard="1/2")[0].manifest
-    with _folder.open_folder(tmp_path, manifest, Shard(0, 2)):
+    with _folder.open_folder(tmp_path, lambda: manifest, Shard(0, 2)):
         for shard in (None, "2/2"):
             with pytest.raises(jaxcb.InputError, match="shard 0 of 2 is running"):
                 play(spec(), tmp_path, shard=shard)

@@ -1,4 +1,4 @@
-"""The folder beside this file was made from it, and knows it by its text: do not edit it."""
+"""The folder beside this file was made from it by commit 55cf103."""
 
 import jax
 import jax.numpy as jnp
