@@ -14,9 +14,13 @@ import typer
 
 from .. import __version__
 from .._core.errors import InputError
+from .._core.files import forget_outputs
+from .._core.stopping import TERMINATED
+from ._benchmark import benchmark
 from ._diagnose import diagnose
 from ._env import env
 from ._list import list_names
+from ._live import live
 from ._plot import plot
 from ._reproduce import reproduce
 from ._run import run
@@ -32,10 +36,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (reproduce, run, sweep, plot, search, train, env, diagnose):
+for command in (reproduce, run, benchmark, sweep, plot, search, train, env, diagnose):
     # Typer would cut a summary short to fit one line.
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 app.command("list")(list_names)
+app.add_typer(live, name="live")
 
 
 def _show_version(is_asked: bool) -> None:
@@ -54,7 +59,7 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Run the command line. It exits with 2 on bad input and with 130 on Ctrl-C."""
+    """Run the command line. It exits with 2 on bad input, 130 on Ctrl-C and 143 on SIGTERM."""
     if arguments is None:
         # Importing and tracing make millions of lasting objects, which are slow to sweep so often,
         # and again at exit.
@@ -77,13 +82,14 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         print("error: ran out of memory: try a smaller problem", file=sys.stderr)
         sys.exit(1)
     except SystemExit as stop:
-        if stop.code == INTERRUPTED and arguments is None:
+        if stop.code in (INTERRUPTED, TERMINATED) and arguments is None:
             # Files are closed by now, and Python would wait for any thread that is compiling.
             sys.stdout.flush()
-            os._exit(INTERRUPTED)
+            os._exit(stop.code)
         raise
     finally:
         sys.unraisablehook = earlier_hook
+        forget_outputs()
     sys.exit(0)
 
 

@@ -10,10 +10,14 @@ from typing import Annotated, Any
 import typer
 
 from .._core.errors import InputError
-from .._core.files import source_path
+from .._core.files import leave_in_place, source_path
 
 BACKENDS = "What plays the runs: auto, cpu, cuda, cuda-emulated or scan."
 BackendOption = Annotated[str, typer.Option(metavar="NAME", help=BACKENDS)]
+TiesOption = Annotated[str, typer.Option(help="How equal indices are ranked: random or first.")]
+ShuffleOption = Annotated[
+    bool, typer.Option("--shuffle-actions", help="Show each run the actions in its own order.")
+]
 
 
 def is_file(text: str) -> bool:
@@ -39,8 +43,9 @@ def environment_from(text: str, horizon: int | None, **options: Any) -> Any:
 
 
 def refuse_to_overwrite(paths: Sequence[Path], *arguments: str | None) -> None:
-    """Stop if one of the `paths` to write is a file that the arguments name."""
+    """Stop if one of the `paths` to write is a file that the arguments name. No other is moved."""
     for source in _possible_files(arguments):
+        leave_in_place(source_path(source))
         for path in paths:
             # Either may be absent, and a name with long options is no valid path.
             with contextlib.suppress(OSError):

@@ -21,6 +21,7 @@ def env(
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("env.json"),
 ) -> None:
     """Turn a Bayesian network or an experiment's log into an environment file."""
+    from .._logs import find_reversals
     from ..diagnosis._subject import subject_of
     from ..environments._files import save_environment
 
@@ -36,8 +37,13 @@ def env(
     print_table(["action", "mean reward"], rows[:_MOST_ACTIONS_SHOWN])
     if actions > _MOST_ACTIONS_SHOWN:
         print(f"and {actions - _MOST_ACTIONS_SHOWN:,} more")
-    if subject.log is not None:
-        print(f"From {subject.log.observations:,} observations of actions taken as randomised.")
-        for note in subject.log.notes:
+    if (log := subject.log) is not None:
+        print(f"From {log.observations:,} observations of actions taken as randomised.")
+        for note in log.notes:
             print(f"Note: {printable(as_flags(note))}")
+        best = int(environment.action_means().argmax())
+        for reversal in find_reversals(
+            log._breakdowns, log.action_labels, best, log.lower_is_better
+        ):
+            print(printable(str(reversal)))
     print(f"Wrote {out}: {actions:,} actions by {contexts:,} contexts")

@@ -43,8 +43,12 @@ def plot(
         bool, typer.Option("--mathtext", help="Set $...$ in the spec's labels as maths.")
     ] = False,
     y: Annotated[
-        str, typer.Option("--y", help="regret, simple_regret or chance_of_best.")
+        str,
+        typer.Option(
+            "--y", help="regret, simple_regret, chance_of_best, stopping_time or error_rate."
+        ),
     ] = "regret",
+    log: Annotated[str, typer.Option(help="The logarithmic scales: x, y or xy.")] = "",
 ) -> None:
     """Draw the regret in a sweep's results folder, without simulating."""
     target = out or folder
@@ -66,6 +70,7 @@ def plot(
         horizons=horizon,
         mathtext=mathtext,
         y=y,
+        log=log,
     )
     save_figure(figure, *writable_files(target.parent, target.name))
     print(f"Wrote {target}")

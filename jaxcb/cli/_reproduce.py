@@ -9,7 +9,6 @@ import typer
 
 from .._core.files import writable_files, write_csv
 from ._arguments import BackendOption
-from ._cache import use_compilation_cache
 from ._terminal import progress_bar
 
 
@@ -21,7 +20,6 @@ def reproduce(
 ) -> None:
     """Reproduce the paper's Figure 2, as figure2.png and figure2.csv."""
     picture, table = writable_files(out, "figure2.png", "figure2.csv")
-    use_compilation_cache()
     from .._paper import figure2_table
 
     with progress_bar("Figure 2") as progress:

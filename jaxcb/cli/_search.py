@@ -8,10 +8,17 @@ import typer
 
 from .._core.errors import InputError
 from .._core.files import writable_files, write_csv
-from ._arguments import BackendOption, environment_from, is_file, refuse_to_overwrite
-from ._cache import use_compilation_cache
+from ._arguments import (
+    BackendOption,
+    ShuffleOption,
+    TiesOption,
+    environment_from,
+    is_file,
+    refuse_to_overwrite,
+)
 from ._sources import Question, split_items, with_network_question
-from ._terminal import INTERRUPTED, print_table, printable, progress_bar
+from ._stopping import print_stopping
+from ._terminal import exit_after, print_table, printable, progress_bar
 
 _USUAL_ACTIONS, _USUAL_CONTEXTS = 10, 3
 _FILES = ("environment.json", "search.csv", "history.csv", "search.png")
@@ -65,16 +72,19 @@ def search(
         float, typer.Option(help="Also search the told marginals, up to this far off in L1.")
     ] = 0.0,
     rewards: Annotated[
-        str | None, typer.Option(help="The reward law, such as beta:concentration=4.")
+        str | None, typer.Option("--reward-law", help="Such as beta:concentration=4.")
     ] = None,
+    objective: Annotated[
+        str, typer.Option(help="What to maximise: regret, simple-regret, error or stopping-time.")
+    ] = "regret",
     baseline: Annotated[
-        str | None, typer.Option(help="Maximise the regret minus this policy's.")
+        str | None, typer.Option(help="Maximise the objective minus this policy's.")
     ] = None,
     method: Annotated[
         str, typer.Option(help="auto, portfolio, gradient, kinds, growth, evolution or random.")
     ] = "auto",
     effort: Annotated[
-        float | None, typer.Option(help="Multiplies the portfolio's budget. [default: 1]")
+        float | None, typer.Option(help="Multiplies the budget. [default: 1]")
     ] = None,
     iterations: Annotated[
         int | None, typer.Option(help="Gradient steps, or generations. [default: 400, or 200]")
@@ -93,16 +103,19 @@ def search(
         typer.Option(help="Fresh runs that measure the winner. [default: 1000, or fewer if huge]"),
     ] = None,
     seed: Annotated[int, typer.Option(help="The random seed.")] = 0,
+    ties: TiesOption = "random",
+    shuffle_actions: ShuffleOption = False,
     out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("results"),
     backend: BackendOption = "auto",
 ) -> None:
     """Find a policy's worst environment, and explain it.
 
     Writes environment.json, search.csv, history.csv and search.png, and with --network the
-    winner's network.bif. Ctrl-C ends the search early and keeps the best so far.
+    winner's network.bif. The best so far is saved as the search goes, and Ctrl-C or SIGTERM ends
+    it early.
     """
-    use_compilation_cache()
     from .. import adversary
+    from .._core.run_spec import checked_ties
 
     tables: dict[str, Any] = {"actions": actions, "contexts": contexts, "marginals": marginals}
     tables |= {"mean_range": mean_range, "max_benign_gap": max_benign_gap, "rewards": rewards}
@@ -115,7 +128,9 @@ def search(
     else:
         _refuse(dict.fromkeys(tables, True), "does not apply to --network")
         space = _network_space(network, question, vary, limits)
-    paths = writable_files(out, *_FILES, *[_NETWORK_FILE] * (network is not None))
+    paths = writable_files(
+        out, *_FILES, *[_NETWORK_FILE] * (network is not None), companions=[_NETWORK_FILE]
+    )
     refuse_to_overwrite(paths, marginals, near, network)
     try:
         with progress_bar(policy) as progress:
@@ -125,6 +140,7 @@ def search(
                 horizon=horizon,
                 seed=seed,
                 baseline=baseline,
+                objective=objective,
                 method=method,
                 iterations=iterations,
                 seconds=seconds,
@@ -133,18 +149,24 @@ def search(
                 progress=progress,
                 effort=effort,
                 backend=backend,
-                **({} if runs is None else {"runs": runs}),
+                checkpoint=lambda best: _save(*best, paths[0], paths[len(_FILES) :]),
+                ties=checked_ties("ties", ties),
+                shuffle_actions=shuffle_actions,
+                runs=runs,
             )
     except adversary.SearchInterrupted as interruption:
         print("Interrupted: keeping the best environment so far.", file=sys.stderr)
         _report(interruption.found, *paths)
-        raise typer.Exit(INTERRUPTED) from None
+        exit_after(interruption)
+    except KeyboardInterrupt as stop:
+        exit_after(stop)
     _report(found, *paths)
 
 
 def _refuse(options: dict[str, Any], complaint: str) -> None:
     for name in filter(options.get, options):
-        raise InputError(f"--{name.replace('_', '-')} {complaint}")
+        flag = "reward-law" if name == "rewards" else name.replace("_", "-")
+        raise InputError(f"--{flag} {complaint}")
 
 
 def _table_space(tables: dict[str, Any], limits: dict[str, Any], horizon: int) -> Any:
@@ -161,17 +183,18 @@ def _table_space(tables: dict[str, Any], limits: dict[str, Any], horizon: int) -
 def _network_space(
     source: str, question: Question, vary: list[str] | None, limits: dict[str, Any]
 ) -> Any:
+    import numpy as np
+
     from ..adversary import Space
     from ..causal._writing import format_bif
     from ..diagnosis._subject import is_problem_name, subject_of
-    from ..environments import Gaussian
 
     keywords = question.keywords()
     if "intervene" not in keywords and not is_problem_name(source):
         raise InputError("--network needs --intervene or --do, with --context and --reward")
     subject = subject_of(source, keywords, 0)
     assert subject.network is not None
-    if isinstance(getattr(subject.environment, "rewards", None), Gaussian):
+    if not np.isfinite(subject.environment.reward_range).all():
         raise InputError(f"{source} adds Gaussian noise to its rewards, which no network holds")
     # A name that BIF cannot hold is to fail before the work.
     format_bif(subject.network)
@@ -198,34 +221,55 @@ def _marginals_from(text: str, horizon: int) -> Any:
     return env.marginals
 
 
+def _save(env: Any, parameters: Any, environment: Path, network: list[Path]) -> None:
+    from ..causal import write_network
+    from ..environments._files import save_environment
+
+    save_environment(env, environment)
+    for path in network:
+        write_network(parameters, path)
+
+
 def _report(
     found: Any, environment: Path, summary: Path, history: Path, picture: Path, *network: Path
 ) -> None:
+    from .._core.no_table import has_table
+    from .._engine import estimate
     from .._tables import comparison_table
-    from ..causal import write_network
-    from ..environments._files import save_environment
+    from ..adversary._objective import scores_of
     from ..environments._tabular import benign_gap
+    from ..plots._measures import MEASURE_OF, MEASURES
     from ..plots._search import plot_search
     from ..plots._style import save_figure
 
-    save_environment(found.environment, environment)
-    for path in network:
-        write_network(found.parameters, path)
     write_csv(found.history, history)
     results = [each for each in (found.result, found.baseline_result) if each is not None]
-    write_csv(comparison_table(environment.name, results), summary)
+    write_csv(table := comparison_table(environment.name, results), summary)
 
-    rows: list[Any] = [(each.policies.item(), each.mean, each.standard_error) for each in results]
+    scores: list[tuple[Any, ...]] = [
+        (result.policies.item(), *estimate(scores_of(found.objective, result, None)))
+        for result in results
+    ]
     if found.excess is not None:
-        rows.append(("difference", *found.excess))
-    print_table(
-        ["policy", "mean regret", "standard error", "per round"],
-        [(name, float(m), float(e), float(m) / found.result.horizon) for name, m, e in rows],
-    )
+        scores.append(("difference", *found.excess))
+    measure = MEASURES[MEASURE_OF[found.objective]].title.lower()
+    header = ["policy", measure, "standard error"]
+    rows: list[list[Any]] = [[name, float(mean), float(error)] for name, mean, error in scores]
+    if found.objective == "regret":
+        header.append("per round")
+        rows = [[*row, row[1] / found.result.horizon] for row in rows]
+    elif found.objective == "stopping-time" and not all(x.stopped.all() for x in results):
+        header[1] = "mean rounds played"
+        measure += ", with a capped run counted as the horizon"
+    print_table(header, rows)
+    print_stopping(table, ["policy"])
+    against = "" if found.excess is None else ", less the baseline's"
+    print(f"The search maximised the {measure}{against}.")
+    env = found.environment
+    gap = f" Benign gap: {benign_gap(env):.3g}." if has_table(env) else ""
     print(
-        f"From {len(found.result.runs):,} fresh runs with actions shuffled, after "
-        f"{found.iterations:,} iterations. The winner came from the method {found.method}. "
-        f"Benign gap: {benign_gap(found.environment):.3g}."
+        f"From {len(found.result.runs):,} fresh runs, after "
+        f"{found.iterations:,} iterations. The winner came from the method {found.method}.{gap}"
     )
     for note in found.notes:
         print(f"Note: {note}.")

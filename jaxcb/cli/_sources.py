@@ -20,8 +20,8 @@ from ._arguments import environment_from, is_file
 Source = Annotated[
     str,
     Argument(
-        help="A network (BIF, XMLBIF), a log (CSV, TSV, Excel, Parquet, Stata), an environment's "
-        "JSON file, or a name such as asia."
+        help="A network (BIF, XMLBIF), a log (CSV, TSV, Excel, JSON Lines, Parquet, Stata), an "
+        "environment's JSON file, or a name such as asia."
     ),
 ]
 _ASSIGNMENT = re.compile(r'(?:"(?P<quoted>[^"]+)"|(?P<name>[^=]*))(?:=(?P<value>.*))?', re.DOTALL)
@@ -32,7 +32,7 @@ def _option(metavar: str, text: str) -> Any:
 
 
 @dataclasses.dataclass
-class Question:
+class NetworkQuestion:
     """Options as typed. Lists of names may be repeated, or joined by commas."""
 
     context: Annotated[
@@ -52,8 +52,8 @@ class Question:
     combine: Annotated[
         str | None,
         _option(
-            "single|joint|subsets|mis|pomis",
-            "Network: an action sets one, all or any, or a minimal or possibly-optimal set.",
+            "single|joint|subsets|mis|pomis|M",
+            "Network: an action sets one, all, any or M, or a minimal or possibly-optimal set.",
         ),
     ] = None
     no_null: Annotated[
@@ -63,6 +63,12 @@ class Question:
         list[str] | None, _option("STATE=NUMBER", "Network: what a state pays. Give one for each.")
     ] = None
     hidden: Annotated[list[str] | None, _option("NODES", "Network: unobservable nodes.")] = None
+
+
+@dataclasses.dataclass
+class Question(NetworkQuestion):
+    """The options for a network, and those for a log."""
+
     action: Annotated[list[str] | None, _option("COLUMNS", "Log: the randomised action.")] = None
     count: Annotated[str | None, _option("COLUMN", "Log: the observations in each row.")] = None
     cuts: Annotated[
@@ -88,14 +94,28 @@ class Question:
     missing_values: Annotated[
         list[str] | None, _option("VALUES", "Log: cells that mark a gap, such as NA or -99.")
     ] = None
+    strata: Annotated[
+        list[str] | None, _option("COLUMNS", "Log: adjust for these, such as a week or a plate.")
+    ] = None
+    min_count: Annotated[
+        int | None, _option("N", "Log: leave out actions with fewer observations.")
+    ] = None
+    lower_is_better: Annotated[
+        bool, Option("--lower-is-better", help="Log: the reward is a loss.")
+    ] = False
 
     def keywords(self) -> dict[str, Any]:
         """The arguments of `from_network` or `from_table`. What was not given is left out."""
         given = {name: value for name, value in vars(self).items() if value is not None}
-        for name in given.keys() & {"context", "intervene", "hidden", "action", "missing_values"}:
+        lists = {"context", "intervene", "hidden", "action", "missing_values", "strata"}
+        for name in given.keys() & lists:
             given[name] = [item for text in given[name] for item in split_items(text)]
         for name in given.keys() & {"cuts", "quantiles"}:
             given[name] = _bins(name, given[name])
+        if (self.combine or "").isdecimal():
+            given["combine"] = int(given["combine"])
+        if not self.lower_is_better:
+            del given["lower_is_better"]
         if given.pop("no_null"):
             given["include_null"] = False
         if listed := given.pop("do", None):
@@ -118,19 +138,15 @@ class Question:
 
 def with_network_question(command: Callable[..., None]) -> Callable[..., None]:
     """`with_question`, for a command that takes no log."""
-    return with_question(command, takes_logs=False)
+    return with_question(command, NetworkQuestion)
 
 
-def with_question(command: Callable[..., None], takes_logs: bool = True) -> Callable[..., None]:
-    """Show Typer the fields of `Question` in place of the command's `question` parameter."""
+def with_question(command: Callable[..., None], offered: type = Question) -> Callable[..., None]:
+    """Show Typer the fields of `offered` in place of the command's `question` parameter."""
     first, *own = (
         p for p in inspect.signature(command).parameters.values() if p.name != "question"
     )
-    shared = {
-        name: each
-        for name, each in inspect.signature(Question).parameters.items()
-        if takes_logs or not each.annotation.__metadata__[0].help.startswith("Log:")
-    }
+    shared = inspect.signature(offered).parameters
     rest = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
 
     @functools.wraps(command)
@@ -157,11 +173,13 @@ def resolve(source: str, keywords: dict[str, Any], horizon: int | None) -> Any:
 def as_flags(message: str) -> str:
     """Reword the library's `missing='drop'` as `--missing drop`."""
     names = "|".join(field.name for field in dataclasses.fields(Question))
-    advice = re.compile(rf"(?<= )({names})=(?:'([\w.,]*)'|(\[(?:'[^']*'(?:, )?)*\])|(?=[ .,]|$))")
+    advice = re.compile(
+        rf"(?<= )({names})=(?:'([\w.,]*)'|(\[(?:'[^']*'(?:, )?)*\])|(\d+)\b|(?=[ .,]|$))"
+    )
 
     def as_flag(match: re.Match[str]) -> str:
         value = shlex.quote(",".join(ast.literal_eval(match[3]))) if match[3] else match[2] or ""
-        return f"--{match[1].replace('_', '-')} {value}".strip()
+        return f"--{match[1].replace('_', '-')} {value or match[4] or ''}".strip()
 
     message = message.replace("reward_range=(low, high)", "--reward-range LOW,HIGH")
     return advice.sub(as_flag, message.replace("reward=(column, value)", "--reward COLUMN=VALUE"))

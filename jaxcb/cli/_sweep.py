@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from ._arguments import BACKENDS
-from ._cache import use_compilation_cache
+from ._stopping import print_stopping
 from ._terminal import LateProgress, print_table, progress_bar
 
 _MOST_ROWS_SHOWN = 40
@@ -54,7 +54,6 @@ def sweep(
         print(f"Memory needed: about {readable_size(size.memory_bytes)}")
         print(f"Disk needed: about {readable_size(size.disk_bytes)}")
         return
-    use_compilation_cache()
     out = out or Path("results")
     # A batch job's log gets lines in place of a bar.
     display = progress_bar("Sweep") if sys.stderr.isatty() else _progress_lines()
@@ -69,10 +68,12 @@ def sweep(
         print(f"{played} of shard {shard}. When all have ended, merge them by leaving out --shard")
         return
     summary = results.summary()
-    if len(summary) <= _MOST_ROWS_SHOWN:
-        settings = [name for name, axis in results.axes.items() if axis["of"] == "setting"]
-        shown = ["environment", "horizon", "policy", *settings, "mean_regret", "standard_error"]
+    settings = [name for name, axis in results.axes.items() if axis["of"] == "setting"]
+    cell = ["environment", "horizon", "policy", *settings]
+    if is_short := len(summary) <= _MOST_ROWS_SHOWN:
+        shown = [*cell, "mean_regret", "standard_error"]
         print_table([name.replace("_", " ") for name in shown], summary[shown].to_numpy().tolist())
+    print_stopping(summary, cell, with_rows=is_short)
     print(f"{played}. Wrote {out / 'summary.csv'}")
 
 

@@ -2,10 +2,19 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NoReturn
+
+from .._core.stopping import TERMINATED, Terminated
 
 # The exit code after Ctrl-C.
 INTERRUPTED = 130
+
+
+def exit_after(stop: KeyboardInterrupt) -> NoReturn:
+    """End with the status of the signal that stopped the work."""
+    sys.exit(TERMINATED if isinstance(stop, Terminated) else INTERRUPTED)
 
 
 @contextlib.contextmanager
@@ -46,13 +55,18 @@ class LateProgress(contextlib.ExitStack):
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns. No name is wrapped or cut, whatever the terminal's width."""
-    rows = list(rows)
-    lines = [list(header), *([_cell(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    is_text = [all(isinstance(row[place], str) for row in rows) for place in range(len(header))]
-    for line in lines:
-        cells = zip(line, widths, is_text, strict=True)
-        print("  ".join(c.ljust(w) if text else c.rjust(w) for c, w, text in cells).rstrip())
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    rows, table = list(rows), Table(box=None, pad_edge=False)
+    for index, name in enumerate(header):
+        is_text = all(isinstance(row[index], str) for row in rows)
+        table.add_column(Text(name), justify="left" if is_text else "right")
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row))
+    for line in Console(width=sys.maxsize).render_lines(table, pad=False):
+        print("".join(segment.text for segment in line).rstrip())
 
 
 def printable(text: str) -> str:

@@ -8,9 +8,8 @@ import typer
 
 from .._core.errors import InputError
 from .._core.files import writable_files, write_csv
-from ._arguments import environment_from, refuse_to_overwrite
-from ._cache import use_compilation_cache
-from ._terminal import INTERRUPTED, print_table, printable, progress_bar
+from ._arguments import ShuffleOption, TiesOption, environment_from, refuse_to_overwrite
+from ._terminal import exit_after, print_table, printable, progress_bar
 
 _USUAL_ACTIONS, _USUAL_CONTEXTS = 10, 2
 _FILES = ("policy.json", "train.csv", "train-history.csv", "train.png")
@@ -65,16 +64,18 @@ def train(
         float | None, typer.Option(help="With --harden: the effort of a search. [default: 0.25]")
     ] = None,
     seed: Annotated[int, typer.Option(help="The random seed.")] = 0,
+    ties: TiesOption = "random",
+    shuffle_actions: ShuffleOption = False,
     out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("results"),
 ) -> None:
     """Fit a policy's fields to some environments, or against the adversary.
 
     Writes policy.json, which the other commands take as a policy's name, train.csv,
-    train-history.csv and train.png; --harden adds worst-environment.json. Ctrl-C ends training
-    early and keeps the best so far.
+    train-history.csv and train.png; --harden adds worst-environment.json. The best so far is saved
+    as training goes, and Ctrl-C or SIGTERM ends it early.
     """
-    use_compilation_cache()
     from .. import training
+    from ..policies._files import save_policy
 
     limits = _given(
         actions=actions,
@@ -87,10 +88,11 @@ def train(
     for name in () if harden else against:
         raise InputError(f"--{name} applies only with --harden")
     source = _environments(environment, limits, harden, horizon, seed)
-    paths = writable_files(out, *_FILES, *[_WORST] * harden)
+    paths = writable_files(out, *_FILES, *[_WORST] * harden, companions=[_WORST])
     refuse_to_overwrite(paths, policy, environment)
-    options = {"horizon": horizon, "seed": seed, "fields": field, "method": method}
-    options |= {"steps": steps, "runs": runs, **({"shuffle_actions": True}, against)[harden]}
+    options: dict[str, Any] = {"horizon": horizon, "seed": seed, "fields": field, "method": method}
+    options |= {"steps": steps, "runs": runs, "ties": ties, "shuffle_actions": shuffle_actions}
+    options |= {"checkpoint": lambda best: save_policy(best, paths[0]), **against}
     fit: Any = training.harden if harden else training.train
     try:
         with progress_bar(policy) as progress:
@@ -98,7 +100,9 @@ def train(
     except training.TrainingInterrupted as interruption:
         print("Interrupted: keeping the best policy so far.", file=sys.stderr)
         _report(interruption.trained, environment or "space", paths)
-        raise typer.Exit(INTERRUPTED) from None
+        exit_after(interruption)
+    except KeyboardInterrupt as stop:
+        exit_after(stop)
     _report(trained, environment or "space", paths)
 
 
@@ -139,8 +143,7 @@ def _report(trained: Any, source: str, paths: list[Path]) -> None:
     from ..plots._style import save_figure
     from ..plots._training import plot_training
 
-    policy, summary, history, picture, *worst = paths
-    trained.save(policy)
+    _, summary, history, picture, *worst = paths
     for path in worst:
         save_environment(trained.environments, path)
     write_csv(trained.history, history)

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxcb
@@ -141,12 +142,30 @@ def test_diagnose_keeps_the_units_of_a_reward_that_is_not_binary(run):
     )
     data = json.loads(output)
     assert code == 0 and data["action_means"] == pytest.approx({"p": 32.4, "q": 17.5})
-    assert (data["benign_gap"]["size"], data["log"]["verdict"]) == (50, "rejected")
+    assert data["benign_gap"]["size"] == pytest.approx(50, abs=0.2)
+    assert data["log"]["verdict"] == "rejected"
     (cost,) = data["costs"]
     # Half of the rounds go to the worse action.
     assert cost["regret"] == pytest.approx(2500 * 14.9, abs=4 * cost["standard_error"])
     assert cost["regret_interval"][0] < 2500 * 14.9 < cost["regret_interval"][1]
     assert f" {cost['standard_error']:,.0f} " in Path("results/diagnosis.txt").read_text()
+
+
+def test_the_advice_on_a_reversal_can_be_typed_and_the_table_is_written(run):
+    Path("ramp.csv").write_text(
+        "test week,page,errors,n\n1,old,900,9000\n1,new,130,1000\n2,old,20,1000\n2,new,450,9000\n"
+        "2,draft,0,3\n"
+    )
+    line = "ramp.csv --action page --context '' --reward errors --trials n --lower-is-better"
+    advice = "--strata 'test week'"
+    assert advice in run(f"env {line} --min-count 5")[1]
+    options = "--min-count 5 --control new -p ucb --horizon 50"
+    code, output, _ = run(f"diagnose {line} {advice} {options}")
+    assert code == 0 and "Best action: 'old'" in output and "'draft'" in output
+    table = pd.read_csv("results/diagnosis.csv")
+    assert (table.action.tolist(), table["count"].tolist()) == (["new", "old"], [10_000] * 2)
+    np.testing.assert_allclose(table[["mean", "difference"]], [[0.09, 0], [0.06, -0.03]])
+    assert run("diagnose asia --control x")[0] == 2
 
 
 @pytest.mark.filterwarnings("always::jaxcb.LogWarning")

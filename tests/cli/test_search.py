@@ -5,20 +5,36 @@ import pytest
 
 import jaxcb
 from jaxcb.adversary import search
-from tests.adversary.support import FIGURE_1D, SMALL, SPACE, figure_1d, interrupt_halfway
+from tests.adversary.support import (
+    FIGURE_1D,
+    SMALL,
+    SPACE,
+    at_step,
+    figure_1d,
+    press_ctrl_c,
+    terminate,
+)
 
 FLAGS = ["--actions", 4, "--contexts", 2, "--max-benign-gap", 0.3]
 FLAGS += [word for name, value in SMALL.items() for word in (f"--{name}", value)]
 
 
-def test_the_command_saves_what_run_reproduces(cli, tmp_path):
-    found = search("c-ucb", SPACE, **SMALL)
-    code, output, _ = cli("search", "c-ucb", *FLAGS, "--out", tmp_path)
+@pytest.mark.parametrize(
+    ("flags", "rules"),
+    [
+        ([], {}),
+        pytest.param(["--ties", "first"], {"ties": "first"}, marks=pytest.mark.slow),
+        pytest.param(["--shuffle-actions"], {"shuffle_actions": True}, marks=pytest.mark.slow),
+    ],
+)
+def test_the_command_saves_what_run_reproduces(flags, rules, cli, tmp_path):
+    found = search("c-ucb", SPACE, **SMALL, **rules)
+    code, output, _ = cli("search", "c-ucb", *FLAGS, *flags, "--out", tmp_path)
     assert code == 0
     assert f"{found.regret:.2f}" in output
     assert (tmp_path / "search.png").read_bytes().startswith(b"\x89PNG")
     assert list(pd.read_csv(tmp_path / "history.csv").iteration) == list(range(0, 81, 10))
-    options = ["-p", "c-ucb", "--horizon", 500, "--runs", 256, "--shuffle-actions"]
+    options = ["-p", "c-ucb", "--horizon", 500, "--runs", 256, *flags]
     assert cli("run", tmp_path / "environment.json", *options, "--out", tmp_path)[0] == 0
     for name in ("search.csv", "run.csv"):
         assert pd.read_csv(tmp_path / name).mean_regret[0] == pytest.approx(found.regret)
@@ -37,13 +53,14 @@ def test_the_command_refuses_rows_in_place_of_a_file(cli):
     assert cli("search", "ucb", "--marginals", [[0.5, 0.5]] * 50)[0] == 2
 
 
-def test_the_command_saves_on_ctrl_c(cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("stop", "status"), [(press_ctrl_c, 130), (terminate, 143)])
+def test_the_command_saves_on_a_signal(stop, status, cli, tmp_path, monkeypatch):
     def interrupted(*arguments, **options):
-        return search(*arguments, **options | {"progress": interrupt_halfway})
+        return search(*arguments, **options | {"progress": at_step(500, stop)})
 
     monkeypatch.setattr(jaxcb.adversary, "search", interrupted)
     code, _, errors = cli("search", "c-ucb", *FLAGS, "--out", tmp_path)
-    assert (code, "Interrupted" in errors) == (130, True)
+    assert (code, "Interrupted" in errors) == (status, True)
     assert jaxcb.load_environment(tmp_path / "environment.json").means.shape == (4, 2)
 
 

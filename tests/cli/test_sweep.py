@@ -2,17 +2,9 @@
 
 import shutil
 
-import pytest
-
 from jaxcb import sweeps
 from jaxcb.cli import _sweep
 from tests.sweeps.support import STORED, files_in, spec, write_spec
-
-
-@pytest.fixture(autouse=True)
-def no_cache(monkeypatch):
-    """The command would turn it on for the rest of the tests."""
-    monkeypatch.setattr(_sweep, "use_compilation_cache", lambda: None)
 
 
 def test_dry_run_then_sweep_then_resume(cli, tmp_path, count_compilations):
@@ -75,7 +67,7 @@ def test_bad_input_exits_with_2(cli, tmp_path):
 
 def test_every_command_refuses_a_newer_format_by_name(cli, tmp_path):
     path, out = write_spec(tmp_path), shutil.copytree(STORED, tmp_path / "out")
-    (out / "manifest.json").write_text('{"format": "jaxcb-sweep", "version": 2}')
+    (out / "manifest.json").write_text('{"format": "jaxcb-sweep", "version": 3}')
     before = files_in(out)
     sweep = ["sweep", path, "--out", out]
     for arguments in [
@@ -83,7 +75,7 @@ def test_every_command_refuses_a_newer_format_by_name(cli, tmp_path):
         *(["plot", out], ["plot", out, "--partial"]),
     ]:
         code, _, errors = cli(*arguments)
-        assert (code, "version 2 of jaxcb-sweep" in errors) == (2, True), errors
+        assert (code, "version 3 of jaxcb-sweep" in errors) == (2, True), errors
     assert {name: data for name, data in files_in(out).items() if name.suffix != ".lock"} == before
 
 

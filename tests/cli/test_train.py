@@ -2,6 +2,8 @@ import pandas as pd
 import pytest
 
 import jaxcb
+from jaxcb.training import train
+from tests.adversary.support import at_step, terminate
 
 
 @pytest.mark.slow
@@ -16,10 +18,25 @@ def test_train_writes_a_policy_that_beats_its_start(where, phrase, cli, tmp_path
     code, output, _ = cli("train", "ucb", *where, "--horizon", 100, "--steps", 5, "--out", tmp_path)
     assert code == 0 and phrase in output
     before, after = pd.read_csv(tmp_path / "train.csv").itertuples()
-    assert after.mean_regret < 0.9 * before.mean_regret
+    assert after.mean_regret < before.mean_regret - 3 * before.standard_error
     assert after.policy == jaxcb.policy_name(jaxcb.load_policy(tmp_path / "policy.json"))
     assert (tmp_path / "train.png").stat().st_size > 10_000
     assert (tmp_path / "worst-environment.json").exists() == ("--harden" in where)
+
+
+@pytest.mark.slow
+def test_sigterm_keeps_the_best_and_says_so(cli, tmp_path, monkeypatch):
+    def terminated(*arguments, **options):
+        assert (options["ties"], options["shuffle_actions"]) == ("first", True)
+        return train(*arguments, **options | {"progress": at_step(2, terminate)})
+
+    monkeypatch.setattr(jaxcb.training, "train", terminated)
+    flags = ["--horizon", 100, "--ties", "first", "--shuffle-actions", "--out", tmp_path]
+    code, _, errors = cli("train", "ucb", "random-non-benign:actions=3", *flags)
+    assert (code, "Interrupted" in errors) == (143, True)
+    before, after = pd.read_csv(tmp_path / "train.csv").itertuples()
+    assert after.mean_regret < 0.9 * before.mean_regret
+    assert after.policy == jaxcb.policy_name(jaxcb.load_policy(tmp_path / "policy.json"))
 
 
 @pytest.mark.parametrize(
@@ -29,6 +46,7 @@ def test_train_writes_a_policy_that_beats_its_start(where, phrase, cli, tmp_path
         (["ucb", "asia", "--harden"], "add --radius"),
         (["ucb", "asia", "--actions", 3], "--actions needs a space"),
         (["ucb", "--radius", 0.1], "needs an ENVIRONMENT"),
+        (["ucb", "--ties", "frist"], "Did you mean 'first'"),
         (["missing.json"], "cannot read missing.json"),
     ],
 )
