@@ -12,19 +12,25 @@ It needs Linux, to choose the cores, and `pip install '.[benchmark]'`.
 
 import argparse
 import importlib
+import os
 import subprocess
 import sys
+import tempfile
 import warnings
 
 from benchmarks.timing import Section, use_cores
 
 # Each section's module. It is imported late, since a child's peak memory starts at its parent's.
 SECTIONS = {
+    "release": "release",
     "baseline": "engine",
     "thompson": "engine",
     "parallel": "engine",
     "policies": "engine",
     "scan": "engine",
+    "linalg": "linalg",
+    "ties": "engine",
+    "guards": "engine",
     "retrace": "engine",
     "cores": "engine",
     "host": "host",
@@ -34,6 +40,9 @@ SECTIONS = {
     "logs": "files",
     "networks": "files",
     "search": "search",
+    "linear": "linear",
+    "graphs": "graphs",
+    "stopping": "stopping",
 }
 
 
@@ -64,6 +73,9 @@ def main() -> None:
     parser.add_argument("--list", action="store_true")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "hac-ucb at")
+    # No figure may depend on what an earlier benchmark compiled.
+    cache = tempfile.TemporaryDirectory()
+    os.environ["JAXCB_CACHE_DIR"] = cache.name
     if options.list:
         for name in [options.section] if options.section else SECTIONS:
             print(f"{name}: {', '.join(dict(load(name).rows()))}")

@@ -1,4 +1,4 @@
-"""Fit the normal and Gamma quantile functions in jaxcb/_blocks/sampling.py against SciPy's.
+"""Fit the quantile and elementary functions in jaxcb/_blocks/sampling.py against SciPy's.
 
 python experiments/fit_quantiles.py    # prints the coefficients and each fit's worst error
 """
@@ -8,9 +8,17 @@ from scipy import special
 
 REACH = 6.35
 NORMAL_DEGREE = 11
-# The degree in eta that goes with each power of 1 / shape.
-NUMERATOR_DEGREES = (8, 6, 4, 3, 1)
-DENOMINATOR_DEGREES = (4, 3, 1)
+# The degree in eta that goes with each power of 1 / shape, in the numerator and the denominator.
+GAMMA_DEGREES = {
+    "gamma": ((6, 5, 3, 1), (5, 3, 0)),
+    "gamma for rewards": ((8, 6, 4, 3, 1), (4, 3, 1)),
+}
+# Box and Muller's: a function, the end of its range from 0, and the powers that fit it.
+ELEMENTARY = {
+    "cos(2 pi x)": (lambda x: np.cos(2 * np.pi * x), 0.5, range(0, 12, 2)),
+    "sin(2 pi x)": (lambda x: np.sin(2 * np.pi * x), 0.5, range(1, 12, 2)),
+    "-4 atanh(x) / x": (lambda x: -4 * np.arctanh(x) / x, 3 - 8**0.5, range(0, 6, 2)),
+}
 
 
 def minimax(basis, target, steps):
@@ -35,7 +43,14 @@ def fit_normal():
     return solution, np.abs(basis @ solution - z).max()
 
 
-def fit_gamma():
+def fit_elementary(function, end, powers):
+    x = np.linspace(0, end, 600)[1:]
+    basis = x[:, None] ** np.array(powers)
+    solution = minimax(basis, function(x), 40)
+    return solution, np.abs(basis @ solution - function(x)).max()
+
+
+def fit_gamma(numerator_degrees, denominator_degrees):
     """`log(x / shape) - eta` as a ratio of polynomials in `eta = z / sqrt(shape)` and 1 / shape."""
     grids = np.meshgrid(REACH * np.cos(np.linspace(0, np.pi, 90)), np.linspace(0.02, 1, 25))
     z, root = (grid.ravel() for grid in grids)
@@ -51,14 +66,14 @@ def fit_gamma():
         powers = [(i, j) for j, degree in enumerate(degrees) for i in range(degree + 1)]
         return np.stack([eta**i / shape**j for i, j in powers[fixed:]], 1)
 
-    above, below = terms(NUMERATOR_DEGREES, 2), terms(DENOMINATOR_DEGREES, 1)
+    above, below = terms(numerator_degrees, 2), terms(denominator_degrees, 1)
     denominator = np.ones_like(z)
     for _ in range(4):
         basis = np.hstack([above, -below * target[:, None]]) * (weight / denominator)[:, None]
         top, bottom = np.split(minimax(basis, target * weight / denominator, 10), [above.shape[1]])
         denominator = 1 + below @ bottom
     error = np.abs((above @ top / denominator - target) * per_z).max()
-    return rows([0, 0, *top], NUMERATOR_DEGREES), rows([1, *bottom], DENOMINATOR_DEGREES), error
+    return rows([0, 0, *top], numerator_degrees), rows([1, *bottom], denominator_degrees), error
 
 
 def rows(values, degrees):
@@ -72,7 +87,11 @@ def spell(values):
 if __name__ == "__main__":
     coefficients, error = fit_normal()
     print(f"normal, worst error in z {error:.1e}\n{spell(coefficients)}")
-    numerator, denominator, error = fit_gamma()
-    print(f"gamma, worst error in z {error:.1e}")
-    for table in (numerator, denominator):
-        print(*map(spell, table), sep=",\n", end=",\n\n")
+    for name, problem in ELEMENTARY.items():
+        coefficients, error = fit_elementary(*problem)
+        print(f"{name}, worst error {error:.1e}\n{spell(coefficients)}")
+    for name, degrees in GAMMA_DEGREES.items():
+        *tables, error = fit_gamma(*degrees)
+        print(f"{name}, worst error in z {error:.1e}")
+        for table in tables:
+            print(*map(spell, table), sep=",\n", end=",\n\n")

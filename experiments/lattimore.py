@@ -29,14 +29,14 @@ def algorithm_2(rare):
 def measure(runs):
     for rare in RARE:
         env = jaxcb.make_environment("parallel", causes=CAUSES, rare=rare)
-        # Their Algorithm 1 breaks ties at random, as a shuffle does. Algorithm 2 takes the first.
-        for label, policy, shuffles in [
-            ("Algorithm 1", "parallel-bandit", True),
-            ("Algorithm 2", algorithm_2(rare), False),
-            ("Successive rejects", "successive-rejects", False),
+        # Their Algorithm 1 breaks ties at random. Algorithm 2 takes the first.
+        for label, policy, ties in [
+            ("Algorithm 1", "parallel-bandit", "random"),
+            ("Algorithm 2", algorithm_2(rare), "first"),
+            ("Successive rejects", "successive-rejects", "first"),
         ]:
             options = {"horizon": HORIZON, "runs": runs, "seed": rare, "curve_points": 1}
-            result = jaxcb.simulate(policy, env, shuffle_actions=shuffles, **options)
+            result = jaxcb.simulate(policy, env, ties=ties, **options)
             yield label, rare, *result.mean_simple_regret
 
 

@@ -1,6 +1,8 @@
 """A policy's kernel, and what NVRTC makes of it. None of this needs a card."""
 
+import contextlib
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -8,11 +10,9 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from cuda.pathfinder import find_nvidia_binary_utility
 
-import jaxcb
 from jaxcb._backends.cuda.kernel import write_kernel
-from jaxcb._engine import block, make_plan
+from jaxcb._engine import RunSpec, block, make_plan
 
 
 class Listing(NamedTuple):
@@ -23,23 +23,20 @@ class Listing(NamedTuple):
     local_accesses: int
 
 
-def environment_for(policy, small=False):
-    """One that a built-in policy can play: of the default size, or a small batch."""
-    if policy.startswith("parallel"):
-        return jaxcb.make_environment("parallel", **({"causes": 3} if small else {}))
-    if small:
-        return jaxcb.make_environment("random-non-benign", actions=6, contexts=3, instances=2)
-    return jaxcb.make_environment("paper-worst-case")
-
-
-def kernel_writer(policy, env, runs=256, **options):
+def kernel_writer(policy, env, runs=256, trajectories=False, **options):
     """A function that writes the kernel of such a simulation. The round is traced beforehand."""
-    options = {"horizon": 5000, "devices": jax.devices("cpu")[:1]} | options
-    plan = make_plan(policy, env, runs=runs, block_size=runs, backend="cuda-emulated", **options)
+    played = {
+        "trajectories": trajectories,
+        "runs": runs,
+        "block_size": runs,
+        "devices": jax.devices("cpu")[:1],
+    }
+    spec = RunSpec(**{"horizon": 5000, "ties": "first"} | options)
+    plan = make_plan(policy, env, spec, backend="cuda-emulated", **played)
 
     def start(problem):
         one = jax.tree.map(lambda leaf: leaf[0], problem)
-        draws = block.draw(plan.backend, plan.shuffled, one.seed, one.instance, one.run)
+        draws = block.draw(plan.backend, plan.problem.ordered, one.seed, one.instance, one.run)
         given = [*jax.tree.leaves(one), *draws]
         return block.start(plan.backend, plan.traced, given, jax.numpy.int32(0))
 
@@ -56,10 +53,22 @@ def kernel_writer(policy, env, runs=256, **options):
     return write
 
 
+def nvdisasm():
+    """The one from a wheel, which is as new as NVRTC, or else the one on PATH."""
+    with contextlib.suppress(ImportError):
+        from cuda.pathfinder import find_nvidia_binary_utility
+
+        if found := find_nvidia_binary_utility("nvdisasm"):
+            return found
+    if found := shutil.which("nvdisasm"):
+        return found
+    raise FileNotFoundError("nvdisasm is not on PATH: pip install nvidia-cuda-nvdisasm")
+
+
 def disassembled(cubin):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "kernel.cubin").write_bytes(cubin)
-        command = [find_nvidia_binary_utility("nvdisasm"), "--print-code", str(path)]
+        command = [nvdisasm(), "--print-code", str(path)]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 

@@ -1,8 +1,10 @@
 """The cost of a round: against Numba, against a plain scan, by policy, and on a second core."""
 
+import inspect
 import statistics
 import time
 from functools import partial
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,12 @@ import numpy as np
 import jaxcb
 from jaxcb.policies._naming import built_in_policies
 
+from .environments import environment_for, plays_tables
 from .timing import least_cpu_seconds, seconds, section, use_cores
 
 # Long enough that a call's fixed cost does not hide a round's.
+# The Numba loops give ties to the first action. So did the last release, which has no such keyword.
+FIRST = {"ties": "first"} if "ties" in inspect.signature(jaxcb.simulate).parameters else {}
 _LEAST_SECONDS = 0.4
 
 
@@ -40,7 +45,7 @@ def baseline():
 
         env, ratios, cells = make(), [], []
         for policy in numba_baseline.POLICIES:
-            ours = partial(jaxcb.simulate, policy, env, runs=runs)
+            ours = partial(jaxcb.simulate, policy, env, runs=runs, **FIRST)
             theirs = partial(numba_baseline.regrets, policy, env, runs=runs)
             rounds = ours(horizon=100).regret.size * horizon
             theirs(horizon=100)
@@ -65,7 +70,7 @@ def thompson():
 
         env, size = worst_case(), {"horizon": 5000, "runs": 64}
         works = (
-            lambda: jaxcb.simulate(f"{name}:posterior={posterior}", env, **size).regret,
+            lambda: jaxcb.simulate(f"{name}:posterior={posterior}", env, **size, **FIRST).regret,
             lambda: numba_baseline.thompson_regrets(name, posterior, env, **size),
         )
         regrets = [work() for work in works]
@@ -89,7 +94,7 @@ def parallel():
         options = {"horizon": horizon, "runs": runs, "curve_points": 1, "shuffle_actions": shuffles}
         problem = np.where(np.arange(causes) < rare, 0, 0.5), gap, horizon, runs
         works = (
-            lambda: jaxcb.simulate("parallel-bandit", env, **options).simple_regret,
+            lambda: jaxcb.simulate("parallel-bandit", env, **options, **FIRST).simple_regret,
             lambda: numba_baseline.parallel_simple_regrets(np.random.default_rng(0), *problem),
         )
         means = [f"{work().mean():.4f}" for work in works]
@@ -101,15 +106,19 @@ def parallel():
 
 @section("ns per round", "First call, extra s", cores=1)
 def policies():
-    """CPU time on one core: the paper's worst case (`parallel` for its own policy), 128 runs."""
+    """CPU time on one core: the paper's worst case (or a policy's own kind), 128 runs."""
 
     def measure(name):
         # What every policy shares, such as starting JAX, is not charged to the first.
         jaxcb.simulate("uniform", worst_case().replace(rewards="gaussian"), horizon=1, runs=128)
-        env = jaxcb.make_environment("parallel") if name == "parallel-bandit" else worst_case()
-        work = partial(jaxcb.simulate, name, env, horizon=5000, runs=128)
+        env = environment_for(name)
+        work = partial(jaxcb.simulate, name, env, horizon=5000, runs=128, **FIRST)
         first, (later,) = seconds(work, time.process_time), least_cpu_seconds(work)
-        return [f"{later / (5000 * 128) * 1e9:,.0f}", f"{first - later:.1f}"]
+        # The last release has no runs that stop.
+        rounds = getattr(
+            result := work(), "stopping_time", np.full(result.regret.shape, 5000)
+        ).sum()
+        return [f"{later / rounds * 1e9:,.0f}", f"{first - later:.1f}"]
 
     for name in built_in_policies():
         yield name, partial(measure, name)
@@ -137,8 +146,65 @@ def scan():
         return [played, f"{runs} x {horizon:,}", ratio_cell(*times, horizon * runs)]
 
     for actions, contexts, runs in ((20, 2, 64), (200, 50, 64), (1000, 200, 8)):
-        for name in built_in_policies():
+        for name in [*filter(plays_tables, built_in_policies()), "parallel-bandit"]:
             yield f"{name}/{actions}x{contexts}", partial(measure, name, actions, contexts, runs)
+
+
+@section("Random ties, against the first", cores=1)
+def ties():
+    """The cost of the default rule, in CPU time on one core."""
+
+    def measure(name, actions, contexts, runs):
+        play = partial(jaxcb.simulate, name, random_table(actions, contexts), runs=runs)
+        works = [partial(play, horizon=20_000, ties=each) for each in ("random", "first")]
+        random, first = np.min([least_cpu_seconds(*works) for _ in range(2)], 0)
+        return [f"{random / first:.2f}"]
+
+    for actions, contexts, runs in ((20, 2, 256), (256, 16, 64)):
+        for name in ("ucb", "c-ucb", "hac-ucb:trust_marginals=true"):
+            yield f"{name}/{actions}x{contexts}", partial(measure, name, actions, contexts, runs)
+
+
+@section("With the guards, against without", cores=1)
+def guards():
+    """What the checks on users' code cost, in CPU time on one core: 20 actions and 512 runs."""
+
+    def measure(level, env):
+        class Mine(jaxcb.IndexPolicy):
+            def init(self, task):
+                return jaxcb.Tally.by_action(task)
+
+            def index(self, state, task, t, key):
+                return state.mean + jnp.sqrt(level(t, state.count)) * state.inverse_root
+
+        def unguarded():
+            with (
+                mock.patch("jaxcb._engine.guards.overflow._at_risk", lambda _: set()),
+                mock.patch("jaxcb._engine.run.is_in_range", lambda *_: True),
+                mock.patch("jaxcb._engine.waves._WAVES_INSPECTED", 0),
+            ):
+                guarded()
+
+        guarded = partial(jaxcb.simulate, Mine(), env, horizon=46_000, runs=512)
+        on, off = least_cpu_seconds(guarded, unguarded)
+        return [f"{on / off:.2f}"]
+
+    class Coins(jaxcb.Environment):
+        chances: jax.Array
+
+        def action_means(self):
+            return self.chances
+
+        def noise(self, key):
+            return jax.random.uniform(key)
+
+        def step(self, state, action, noise):
+            return state, jaxcb.Outcome(0, 1.0 * (noise < self.chances[action]))
+
+    yield "t**2", partial(measure, lambda t, n: jnp.log(t**2 + 2), worst_case())
+    yield "counts**2", partial(measure, lambda t, n: jnp.log(n**2 + 2), worst_case())
+    yield "counts.sum()", partial(measure, lambda t, n: jnp.log(n.sum() + 2), worst_case())
+    yield "environment", partial(measure, lambda t, n: 1.0, Coins(np.linspace(0.2, 0.8, 20)))
 
 
 @section("ms", "More than a built-in", cores=1)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 import jaxcb
-from jaxcb._engine import candidates, execute, make_plan
+from jaxcb._engine import RunSpec, candidates, execute, make_plan
 
 from .timing import REPEATS, section
 
@@ -40,6 +40,7 @@ def host_seconds(curve_points):
                 on_device.append(time.perf_counter() - began)
                 return results
 
+            timed.executable, timed.eval_shape = call.executable, call.eval_shape
             return timed
 
     env, backends = jaxcb.make_environment("paper-worst-case"), (Timed(real.devices[:1]),)
@@ -51,7 +52,7 @@ def host_seconds(curve_points):
         buffers.clear()
         began = time.perf_counter()
         plan = make_plan(
-            "ucb", env, horizon=HORIZON, backend=real.name, devices=real.devices[:1], **options
+            "ucb", env, RunSpec(HORIZON), backend=real.name, devices=real.devices[:1], **options
         )
         execute(dataclasses.replace(plan, backends=backends))
         return time.perf_counter() - began - sum(on_device)

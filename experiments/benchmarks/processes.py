@@ -21,7 +21,7 @@ def commands():
         costs = []
         for _ in range(5):
             with tempfile.TemporaryDirectory() as folder:
-                settings = os.environ | {"XDG_CACHE_HOME": folder, "MPLCONFIGDIR": folder}
+                settings = os.environ | {"JAXCB_CACHE_DIR": folder, "MPLCONFIGDIR": folder}
                 command = ["-m", "jaxcb", *(word.format(folder) for word in arguments)]
                 if is_cached:
                     process_cost(command, settings)
@@ -41,7 +41,8 @@ def large():
     """A process that simulates C-UCB on two cores, from the usual size up to the limits."""
 
     def measure(*size):
-        seconds, megabytes = process_cost(["-c", _SIMULATE.format(*size)])
+        uncached = os.environ | {"JAXCB_CACHE_MB": "0"}
+        seconds, megabytes = process_cost(["-c", _SIMULATE.format(*size)], uncached)
         label = "A={:,}, Z={:,}, T={:,}, {:,} runs".format(*size)
         return [label, f"{seconds:.1f} s", f"{megabytes:.0f} MB"]
 

@@ -71,7 +71,7 @@ def cold_search(name, seed):
     found = adversary.search(policy, space, horizon=horizon, seed=seed)
     taken, result = time.perf_counter() - began, found.result
     if found.standard_error > _LARGEST_ERROR * found.regret:
-        options = {"runs": _FURTHER_RUNS, "seed": 1000 + seed, "shuffle_actions": True}
+        options = {"runs": _FURTHER_RUNS, "seed": 1000 + seed}
         result = jaxcb.simulate(policy, found.environment, horizon=horizon, **options)
     is_met = result.mean / horizon >= target and found.is_robust and taken <= most_seconds
     return [
