@@ -10,10 +10,16 @@ nav:
   - Getting started: index.md
   - Guides:
       - Simulation: simulation.md
+      - The benchmark: benchmark.md
       - Batch experiments: sweeps.md
       - Back ends and GPUs: backends.md
       - The adversary: adversary.md
       - Training: training.md
+  - Other settings:
+      - Stopping when sure: stopping.md
+      - Covariates: covariates.md
+      - Linear models: linear.md
+      - Unknown graphs: unknown-graphs.md
   - Notebooks:
       - notebooks/batch.ipynb
       - notebooks/attack.ipynb
@@ -37,6 +43,7 @@ nav:
       - api/policies.md
       - api/environments.md
       - api/sweeps.md
+      - api/benchmark.md
       - api/adversary.md
       - api/training.md
       - api/causal.md

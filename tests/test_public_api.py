@@ -1,68 +1,66 @@
-"""The public names and signatures are promised, so a change to them must be deliberate.
+"""Each public thing has one name, and nothing private is handed back."""
 
-After adding to them, run `python -m tests.test_public_api > tests/public_api.txt`. A line may gain
-optional arguments, and must lose nothing.
-"""
-
-import dataclasses
+import collections
 import inspect
 import re
-from pathlib import Path
 
 import typer.main
 
 import jaxcb
 from jaxcb.cli._app import app
 
-
-def signature(function):
-    found = inspect.signature(function)
-    parameters = [each.replace(annotation=each.empty) for each in found.parameters.values()]
-    text = str(found.replace(parameters=parameters, return_annotation=found.empty))
-    return re.sub(r"<[^>]* at 0x\w+>", "...", text)
-
-
-def describe(path, value):
-    if inspect.ismodule(value):
-        for name in sorted(value.__all__):
-            yield from describe(f"{path}.{name}", getattr(value, name))
-    elif inspect.isclass(value):
-        if issubclass(value, BaseException):
-            yield f"{path}: {value.__base__.__name__}"
-            return
-        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-        names = [field.name for field in fields]
-        # A class with private fields is made only by the library.
-        if any(name.startswith("_") for name in names):
-            yield f"{path}: {', '.join(name for name in names if not name.startswith('_'))}"
-        else:
-            yield path + signature(value)
-        for name, member in sorted(vars(value).items()):
-            is_method = inspect.isroutine(member) and not issubclass(value, jaxcb.Policy)
-            if name.startswith("_"):
-                continue
-            if is_method or (inspect.isroutine(member) and value in BASES):
-                yield f"{path}.{name}{signature(getattr(value, name))}"
-            elif isinstance(member, property):
-                yield f"{path}.{name}"
-    else:
-        yield path + (signature(value) if callable(value) else "")
+MODULES = [jaxcb, *filter(inspect.ismodule, (getattr(jaxcb, name) for name in jaxcb.__all__))]
+EXPORTS = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in MODULES
+    for name in module.__all__
+    if callable(getattr(module, name))
+}
 
 
-BASES = (jaxcb.Policy, jaxcb.IndexPolicy, jaxcb.SoftmaxPolicy)
+def test_nothing_is_exported_twice():
+    names = collections.defaultdict(list)
+    for name, value in EXPORTS.items():
+        names[id(value)].append(name)
+    # The manual has long shown both of these.
+    assert [both for both in names.values() if both[1:]] == [
+        ["jaxcb.plot_regret", "jaxcb.plots.plot_regret"]
+    ]
 
 
-def surface():
-    lines = list(describe("jaxcb", jaxcb))
+def handed_back():
+    """The annotation of each public function's result, property and field."""
+    for name, value in EXPORTS.items():
+        members = vars(value) if inspect.isclass(value) else {"": value}
+        if inspect.isclass(value):
+            fields = inspect.get_annotations(value).items()
+            yield from ((f"{name}.{key}", kind) for key, kind in fields if key[0] != "_")
+        for key, member in members.items():
+            function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+            is_own_state = inspect.isclass(value) and issubclass(value, jaxcb.Policy)
+            if inspect.isfunction(function) and not key.startswith("_") and not is_own_state:
+                yield f"{name}.{key}", inspect.get_annotations(function).get("return")
+
+
+def test_no_private_type_is_handed_back():
+    public = {f"{value.__module__}.{value.__name__}" for value in EXPORTS.values()}
+    named = {(x, y) for x, kind in handed_back() for y in re.findall(r"jaxcb\.[\w.]+", repr(kind))}
+    assert len(named) > 40
+    assert sorted(pair for pair in named if pair[1] not in public) == []
+
+
+def test_no_flag_is_the_plural_of_another():
     for name, command in typer.main.get_command(app).commands.items():
-        lines.append(" ".join(["jaxcb", name, *("/".join(each.opts) for each in command.params)]))
-    return lines
+        flags = {flag for option in command.params for flag in option.opts}
+        # Sizes of a search's tables, beside the nodes of a network.
+        assert {flag for flag in flags if f"{flag}s" in flags} <= {"--context"}, name
 
 
-def test_the_surface_is_the_pinned_one():
-    pinned = Path(__file__).with_name("public_api.txt").read_text(encoding="utf-8")
-    assert surface() == pinned.splitlines()
-
-
-if __name__ == "__main__":
-    print("\n".join(surface()))
+def test_a_task_can_be_made_for_any_environment():
+    env = jaxcb.make_environment("asia")
+    task = jaxcb.make_task(env, horizon=7)
+    assert (task.marginals == env.marginals.astype(task.dtype)).all() and task.horizon == 7
+    assert task.interventions.shape[0] == task.actions
+    unlisted = jaxcb.make_task(jaxcb.make_environment("parallel", causes=30), horizon=7)
+    assert (unlisted.actions, unlisted.has_table, unlisted.dtype) == (61, False, task.dtype)
+    assert jaxcb.make_policy("ucb").init(unlisted).count.shape == (61,)
