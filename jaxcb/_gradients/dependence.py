@@ -47,8 +47,8 @@ _NEED_POSITIVE = {
 _PARTIAL = {"acos", "acosh", "asin", "atanh", "cholesky", "erf_inv", "regularized_incomplete_beta"}
 _CONTINUOUS = _KEEP_SIGN | _NOT_NEGATIVE | _KINKED | _NEED_POSITIVE | _PARTIAL | {
     "asinh", "atan", "bessel_i0e", "bessel_i1e", "cbrt", "complex", "conj", "cos", "cumlogsumexp",
-    "erf", "fft", "imag", "neg", "scatter-sub", "sin", "sinh", "sub", "tan", "triangular_solve",
-    "tridiagonal_solve",
+    "erf", "fft", "imag", "neg", "polynomial", "scatter-sub", "sin", "sinh", "sub", "tan",
+    "triangular_solve", "tridiagonal_solve",
 }
 # fmt: on
 # One result is continuous, and the others follow its order.

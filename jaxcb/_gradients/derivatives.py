@@ -24,8 +24,8 @@ T = TypeVar("T")
 _KNOWN = {
     "_det", "_lu_solve", "_pinv", "_slogdet_lu", "_softmax", "_softmax_deprecated", "_solve",
     "_xlogx", "det", "entr", "expm", "hypot", "inv", "kl_div", "log1mexp", "log_ndtr",
-    "log_softmax", "logaddexp", "logaddexp2", "logit", "logsumexp", "rel_entr", "sinc", "slogdet",
-    "solve", "xlog1py", "xlogy",
+    "log_softmax", "logaddexp", "logaddexp2", "logit", "logsumexp", "ndtr", "ndtri", "rel_entr",
+    "sinc", "slogdet", "solve", "xlog1py", "xlogy",
 }
 # fmt: on
 _TRUE_RULES = {"relu", "relu6"}

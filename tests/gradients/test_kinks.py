@@ -57,6 +57,7 @@ KINKS = {
     "divided": lambda x, w: safely(w, x, x != 0) + safely(x, x @ x, x @ x > 0),
     "masked": lambda x, w: jnp.where(jnp.isfinite(y := x + jnp.log(jnp.arange(2))), y, 0),
     "normal": lambda x, w: jax.scipy.stats.norm.cdf(x) + jax.scipy.stats.norm.logcdf(x),
+    "quantile": lambda x, w: jax.scipy.stats.norm.ppf(jax.nn.sigmoid(x)),
     "statistics": lambda x, w: jnp.median(x) + jax.nn.standardize(x) + x / jnp.linalg.norm(x),
     "factored": lambda x, w: (
         jnp.linalg.cholesky(m := jnp.eye(4) + w * w)[0, :2]
