@@ -28,17 +28,21 @@ class Trained:
 
     Attributes:
         policy: The best along the way, which is the one given if nothing beat it.
-        environments: Where it was measured. After `harden`, the worst that was found for it.
+        environments: Where it was measured. After `harden`, the worst that was found for it, in
+            the space whose target it misses most.
         held_out: Whether training never saw those. It did if a batch was too small to split, or
             if the last search of `harden` found nothing worse than the earlier ones had.
         result: The policy's runs on them.
         initial_result: Those of the policy that was given, on the same draws. After `harden`
-            they are on the worst environment that was found for that policy.
+            they are on the worst environment that was found for that policy in the same space.
+        by_space: After `harden` with several spaces, a row for each: its `target`, and the worst
+            `initial_regret` and `regret` found in it, with their standard errors. Otherwise None.
         method: `"gradient"` or `"differences"`.
         steps: How many were taken.
         history: A row for each policy that was a candidate: its `step`, the `seconds` and
             simulated `rounds` so far, the `regret` and `standard_error` by which candidates were
-            compared, and whether it was `chosen`. The chosen row's regret is partly luck.
+            compared, and whether it was `chosen`. The chosen row's regret is partly luck. Several
+            spaces are each scaled to the greatest target.
     """
 
     policy: Policy
@@ -46,6 +50,7 @@ class Trained:
     held_out: bool
     result: Result
     initial_result: Result
+    by_space: "pd.DataFrame | None"
     method: str
     steps: int
     history: "pd.DataFrame"
@@ -70,9 +75,12 @@ class Trained:
         save_policy(self.policy, path)
 
     def __repr__(self) -> str:
-        figures = f"regret={self.regret:.4g} ± {self.standard_error:.2g}"
+        rows = [(self.regret, self.standard_error, self.initial_regret.mean)]
+        if self.by_space is not None:
+            rows = self.by_space[["regret", "standard_error", "initial_regret"]].to_numpy().tolist()
+        figures = "; ".join("regret={:.4g} ± {:.2g}, from {:.4g}".format(*row) for row in rows)
         setting = f"{self.result.policies.item()}, horizon={self.result.horizon}"
-        return f"Trained({setting}, {figures}, from {self.initial_regret.mean:.4g})"
+        return f"Trained({setting}, {figures})"
 
 
 class TrainingInterrupted(KeyboardInterrupt):
@@ -100,6 +108,7 @@ class Measurement(NamedTuple):
     held_out: bool
     result: Result
     initial_result: Result
+    by_space: "pd.DataFrame | None" = None
 
 
 class Goal(Protocol):

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import optax
@@ -13,7 +13,7 @@ from .._core.contracts import Environment, Policy
 from .._core.errors import InputError
 from .._core.files import PathLike
 from .._core.stacks import stack
-from .._engine import RunOptions, RunSpec, Seed, seed_words
+from .._engine import Result, RunOptions, RunSpec, Seed, seed_words
 from ..adversary import Found, SearchInterrupted, Space, search
 from ..adversary._objective import require_fitting
 from ..policies._naming import as_policy
@@ -61,9 +61,7 @@ def harden(
         horizon: The rounds in a run.
         seed: A whole number or a JAX key.
         targets: For several spaces, the regret to aim for in each. The worst case is then that of
-            the regret over its target. `regret` and `initial_regret` are each the plain regret in
-            the space whose target that policy misses most, which need not be the same space.
-            `history` has every space scaled to the greatest target.
+            the regret over its target, and `by_space` has the figures of each.
         attacks: How many times to train and search again.
         effort: That of each `adversary.search`.
         fields: As for `train`.
@@ -110,6 +108,14 @@ def harden(
     return Fit(policy, descent, pool, started).run(attacks, shape, checkpoint, advance)
 
 
+class _Worst(NamedTuple):
+    """The member of a space that costs a policy most, its weighted regret, and fresh runs on it."""
+
+    environment: Environment
+    score: float
+    result: Result
+
+
 class _Pool:
     """The goal of least worst regret: random members of each space, and what searches find."""
 
@@ -130,15 +136,20 @@ class _Pool:
         targets = np.atleast_1d(checks.within("targets", targets, 0, exclusive=True))
         if targets.shape != (len(spaces),):
             raise InputError(f"targets must hold a regret for each of the {len(spaces)} spaces")
-        self._spaces = list(zip(spaces, targets.max() / targets, strict=True))
+        self._spaces, self._targets = spaces, targets
         self._effort, self._setting, self._rng, self.changes = effort, setting, rng, 0
         self.members: list[Environment] = []
-        self._weights: list[float] = []
-        for each, weight in self._spaces:
+        self._homes: list[int] = []
+        for home, each in enumerate(spaces):
             require_fitting(setting.spec, each)
             self.members += each.sample(_RANDOM_MEMBERS, seed=new_seed(rng))
-            self._weights += [weight] * _RANDOM_MEMBERS
+            self._homes += [home] * _RANDOM_MEMBERS
         stack(self.members)
+
+    @property
+    def _weights(self) -> np.ndarray:
+        """Of each member, which scale the regret in its space to the greatest target."""
+        return self._targets.max() / self._targets[self._homes]
 
     def start(self, steps: int, advance: Callable[[int], None]) -> None:
         """There are `steps` between searches, and `advance` is told that each search is as many."""
@@ -154,7 +165,7 @@ class _Pool:
             self._cumulative_shares = shares.cumsum() / shares.sum()
         marks = (np.arange(count) + self._rng.random()) / count
         drawn = np.minimum(np.searchsorted(self._cumulative_shares, marks), len(self.members) - 1)
-        return members[drawn], np.array(self._weights)[drawn] / count
+        return members[drawn], self._weights[drawn] / count
 
     def admit(self, policy: Policy, is_brief: bool) -> None:
         """The pool flatters a policy that was fitted to it and has faced no search."""
@@ -165,41 +176,59 @@ class _Pool:
             self._advance(self._steps)
 
     def regret(self, policy: Policy) -> np.ndarray:
-        return self._worst(policy, _CHOOSING_RUNS, self._choosing_seed)[1]
+        regret = self._weighted(policy, _CHOOSING_RUNS, self._choosing_seed)
+        return regret[regret.mean(1).argmax()]
 
     def measure(self, policy: Policy, initial: Policy, is_stopped: bool) -> Measurement:
+        import pandas as pd
+
         found = []
         if not is_stopped:
             found = self._attack(policy, _LAST_EFFORT * self._effort)
             self._advance(_LAST_EFFORT * self._steps)
         # A search can miss what an earlier one found, and the worse of the two is the truer.
         worst_seed, fresh_seed = new_seed(self._rng), new_seed(self._rng)
-        envs = [self._worst(one, 2 * _CHOOSING_RUNS, worst_seed)[0] for one in (policy, initial)]
-        results = (
-            self._setting.play(one, env, 4 * _CHOOSING_RUNS, fresh_seed, points=100)
-            for one, env in zip((policy, initial), envs, strict=True)
-        )
-        return Measurement(envs[0], any(envs[0] is one.environment for one in found), *results)
+        after, before = (self._worst(one, worst_seed, fresh_seed) for one in (policy, initial))
+        home = int(np.argmax([each.score for each in after]))
+        env = after[home].environment
+        is_new = any(env is one.environment for one in found)
+        table = {"target": self._targets}
+        for prefix, worst in (("initial_", before), ("", after)):
+            table[f"{prefix}regret"] = np.array([each.result.mean for each in worst])
+            errors = [each.result.standard_error for each in worst]
+            table[f"{prefix}standard_error"] = np.array(errors)
+        by_space = pd.DataFrame(table).rename_axis("space") if len(after) > 1 else None
+        return Measurement(env, is_new, after[home].result, before[home].result, by_space)
 
     def _attack(self, policy: Policy, effort: float, seconds: float | None = None) -> list[Found]:
         winners = []
         options = {**vars(self._setting.spec), "effort": effort, "seconds": seconds, "runs": 2}
-        for space, weight in self._spaces:
+        for home, space in enumerate(self._spaces):
             options |= {"seed": new_seed(self._rng), "backend": self._setting.backend}
             try:
                 winners.append(search(policy, space, **options))
             except SearchInterrupted as stop:
-                self._add(stop.found.environment, weight)
+                self._add(stop.found.environment, home)
                 raise
-            self._add(winners[-1].environment, weight)
+            self._add(winners[-1].environment, home)
         return winners
 
-    def _add(self, env: Environment, weight: float) -> None:
+    def _add(self, env: Environment, home: int) -> None:
         self.changes += 1
-        self.members, self._weights = [*self.members, env], [*self._weights, weight]
+        self.members, self._homes = [*self.members, env], [*self._homes, home]
 
-    def _worst(self, policy: Policy, runs: int, seed: int) -> tuple[Environment, np.ndarray]:
-        """The member with the greatest weighted regret, and its runs' weighted regrets."""
+    def _weighted(self, policy: Policy, runs: int, seed: int) -> np.ndarray:
+        """`[members, runs]`, the regrets on one scale."""
         regret = self._setting.play(policy, stack(self.members), runs, seed).regret
-        index = int((regret.mean(1) * self._weights).argmax())
-        return self.members[index], regret[index] * self._weights[index]
+        return regret * self._weights[:, None]
+
+    def _worst(self, policy: Policy, choosing_seed: int, fresh_seed: int) -> list[_Worst]:
+        """One for each space."""
+        scores = self._weighted(policy, 2 * _CHOOSING_RUNS, choosing_seed).mean(1)
+        worst = []
+        for home in range(len(self._spaces)):
+            index = int(np.where(np.equal(self._homes, home), scores, -np.inf).argmax())
+            env = self.members[index]
+            result = self._setting.play(policy, env, 4 * _CHOOSING_RUNS, fresh_seed, points=100)
+            worst.append(_Worst(env, float(scores[index]), result))
+        return worst

@@ -178,19 +178,41 @@ def test_training_cannot_learn_where_the_best_action_is_listed():
     assert there.mean < 10 and abs(there.mean - trained.regret) < 4 * error + 1e-3
 
 
+class Uneven(Leaning):
+    def logits(self, state, task, t):
+        return jnp.array([self.place, 0])
+
+
 @slow
 def test_hardening_finds_the_minimax_lean():
     # Either action may be the better, so an even chance is best, and costs half the horizon.
     space = Space(marginals=np.ones((2, 1)))
-
-    class Uneven(Leaning):
-        def logits(self, state, task, t):
-            return jnp.array([self.place, 0])
-
     hardened = harden(Uneven(1.5), space, horizon=16, fields=["place"], attacks=3, effort=0.02)
     assert abs(hardened.policy.place) < 0.25
     assert hardened.initial_regret.mean == pytest.approx(16 * expit(1.5), rel=0.03)
     assert hardened.regret == pytest.approx(16 * expit(abs(hardened.policy.place)), rel=0.03)
+
+
+@slow
+def test_hardening_compares_before_and_after_within_each_space():
+    def gap_of(action, most):
+        def build(gap):
+            return TabularEnvironment(np.ones((2, 1)), (0.9 - gap * np.eye(2)[action])[:, None])
+
+        return Space.from_function(build, low=0.0, high=most)
+
+    # One long step overshoots the best chance, so the other space becomes the one most missed.
+    budget = {"attacks": 1, "steps": 1, "effort": 0.02, "optimizer": optax.sign_sgd(2.0)}
+    spaces, start = [gap_of(0, 0.8), gap_of(1, 0.2)], Uneven(3.0)
+    hardened = harden(start, spaces, horizon=16, targets=[8, 1], fields=["place"], **budget)
+    assert 0 < hardened.policy.place < 0.5
+    table = hardened.by_space
+    for column, policy in (("initial_regret", start), ("regret", hardened.policy)):
+        exact = 16 * np.array([0.8, 0.2]) * expit(np.array([1, -1]) * policy.place)
+        np.testing.assert_allclose(table[column], exact, rtol=0.04)
+    assert hardened.regret == pytest.approx(table["regret"][1])
+    assert hardened.initial_regret.mean == pytest.approx(table["initial_regret"][1])
+    assert repr(hardened).count("from") == 2
 
 
 @slow
