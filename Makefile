@@ -5,7 +5,7 @@ OUT ?= results
 NEWEST := $(VENV)-newest
 # What a new Python or JAX is likeliest to break. Through wildcard, a file may come and go.
 NEWEST_TESTS := $(wildcard tests/core/test_fields.py tests/core/test_pytree.py tests/engine/test_simulate.py \
-	tests/engine/test_changed_code.py \
+	tests/engine/test_changed_code.py tests/gradients/test_kinks.py \
 	$(addprefix tests/backends/test_,cache.py choice.py fast_path.py users_code.py) \
 	$(addprefix tests/backends/cuda/test_,control.py draws.py elementwise.py launcher.py)) \
 	tests/gradients/test_exact.py::test_a_softmax_policys_fields \

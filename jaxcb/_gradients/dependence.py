@@ -40,15 +40,15 @@ _KINKED = {
 }
 # These leave the finite numbers where an operand is negative or zero,
 _NEED_POSITIVE = {
-    "digamma", "igamma", "igammac", "lgamma", "log", "log1p", "polygamma", "pow", "random_gamma",
-    "rsqrt", "sqrt",
+    "digamma", "igamma", "igammac", "lgamma", "log", "log1p", "log2", "polygamma", "pow",
+    "random_gamma", "rsqrt", "sqrt",
 }
 # and these in other places.
 _PARTIAL = {"acos", "acosh", "asin", "atanh", "cholesky", "erf_inv", "regularized_incomplete_beta"}
 _CONTINUOUS = _KEEP_SIGN | _NOT_NEGATIVE | _KINKED | _NEED_POSITIVE | _PARTIAL | {
     "asinh", "atan", "bessel_i0e", "bessel_i1e", "cbrt", "complex", "conj", "cos", "cumlogsumexp",
-    "erf", "fft", "imag", "neg", "polynomial", "scatter-sub", "sin", "sinh", "sub", "tan",
-    "triangular_solve", "tridiagonal_solve",
+    "erf", "fft", "fmuladd", "imag", "neg", "one_minus_square", "polynomial", "scatter-sub", "sin",
+    "sinh", "sinpi", "sub", "tan", "triangular_solve", "tridiagonal_solve",
 }
 # fmt: on
 # One result is continuous, and the others follow its order.

@@ -23,7 +23,7 @@ T = TypeVar("T")
 # Functions of JAX's that are continuous and have true derivatives, whatever is inside them.
 _KNOWN = {
     "_det", "_lu_solve", "_pinv", "_slogdet_lu", "_softmax", "_softmax_deprecated", "_solve",
-    "_xlogx", "det", "entr", "expm", "hypot", "inv", "kl_div", "log1mexp", "log_ndtr",
+    "_xlogx", "betaln", "det", "entr", "expm", "hypot", "inv", "kl_div", "log1mexp", "log_ndtr",
     "log_softmax", "logaddexp", "logaddexp2", "logit", "logsumexp", "ndtr", "ndtri", "rel_entr",
     "sinc", "slogdet", "solve", "xlog1py", "xlogy",
 }

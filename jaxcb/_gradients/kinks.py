@@ -25,6 +25,8 @@ SWITCHES = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "
 }
 _COPIES = {"broadcast_in_dim", "convert_element_type", "copy", "stop_gradient"}
 _KINKS = {"abs", "max", "min"}
+# Zero times the logarithm of zero is zero in the limit. No other infinity is so weak.
+_WEAKLY_INFINITE = {"log", "log1p", "log2", "max", "min"}
 # How far to open the sides of a comparison. Most proofs need nothing of what is in them.
 _DEPTHS = (0, 1, 2, 4, 16)
 _MOST_MONOMIALS, _MOST_KINKS_OPENED, _MOST_REWRITES = 64, 3, 256
@@ -283,8 +285,7 @@ def _evaluated(equation: JaxprEqn, numbers: list[float | None]) -> float:
     operands = [np.asarray(number).astype(jaxprs.type_of(atom).dtype) for number, atom in pairs]
     with jax.core.eval_context(), jax.debug_nans(False), jax.debug_infs(False):
         result = float(jaxprs.bind(equation, *operands)[0])
-    # Zero times the logarithm of zero is zero in the limit. No other infinity is so weak.
-    if math.isinf(result) and equation.primitive.name not in ("log", "log1p", "max", "min"):
+    if math.isinf(result) and equation.primitive.name not in _WEAKLY_INFINITE:
         raise _Undefined
     return result
 

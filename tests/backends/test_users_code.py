@@ -5,6 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.scipy import special
+from scipy.special import kl_div
+from scipy.stats import norm
 
 import jaxcb
 
@@ -76,6 +79,19 @@ def awkward_values(number, action):
 @pytest.mark.parametrize("width", [1, 8])
 def test_places_half_precision_divisions_and_names_mean_what_they_do_in_jax(width):
     assert_as_in_jax(awkward_values, width=width)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "cuda-emulated"])
+def test_functions_that_newer_versions_of_jax_keep_whole(backend):
+    def special_values(number, action):
+        x = (jnp.arange(3.0) + action + 1) / number
+        values = jnp.log2(x), special.ndtr(x), special.ndtri(x), special.kl_div(x, x[::-1] / 2)
+        return {"values": jnp.stack([*values, jax.vmap(jax.grad(jnp.tanh))(x)])}
+
+    result = jaxcb.simulate(Probe(special_values), ENV, horizon=1, runs=8, backend=backend)
+    x = (np.arange(3.0) + result.action_counts.argmax(-1)[:, None] + 1) / 41
+    right = np.log2(x), norm.cdf(x), norm.ppf(x), kl_div(x, x[:, ::-1] / 2), np.cosh(x) ** -2
+    np.testing.assert_allclose(result.diagnostics["values"], np.stack(right, 1), 1e-5, 1e-7)
 
 
 def doubled(start):

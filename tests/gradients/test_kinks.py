@@ -57,6 +57,9 @@ KINKS = {
     "divided": lambda x, w: safely(w, x, x != 0) + safely(x, x @ x, x @ x > 0),
     "masked": lambda x, w: jnp.where(jnp.isfinite(y := x + jnp.log(jnp.arange(2))), y, 0),
     "normal": lambda x, w: jax.scipy.stats.norm.cdf(x) + jax.scipy.stats.norm.logcdf(x),
+    "bits": lambda x, w: jnp.where(x > 0, x * jnp.log2(jnp.where(x > 0, x, 1)), 0),
+    "polynomial": lambda x, w: jnp.polyval(jnp.array([1.0, 2, 3]), x) + jax.grad(jnp.tanh)(w),
+    "beta": lambda x, w: jax.scipy.special.betaln(1 + x * x, w),
     "quantile": lambda x, w: jax.scipy.stats.norm.ppf(jax.nn.sigmoid(x)),
     "statistics": lambda x, w: jnp.median(x) + jax.nn.standardize(x) + x / jnp.linalg.norm(x),
     "factored": lambda x, w: (

@@ -25,6 +25,7 @@ ELEMENTWISE = frozenset({
     "mul", "ne", "neg", "nextafter", "not", "or", "population_count", "pow", "rem", "round",
     "rsqrt", "select_n", "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign",
     "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan", "tanh", "xor",
+    "fmuladd", "log2", "one_minus_square", "polynomial", "sinpi",
 })
 # What XLA can emit inside one kernel. Scatters, sorts and library calls are beyond it.
 _EMITTABLE = ELEMENTWISE | {

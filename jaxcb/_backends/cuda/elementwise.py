@@ -37,6 +37,8 @@ _FORMS = {
     "sub": Form("minus({0}, {1})", _NUMBERS),
     "mul": Form("times({0}, {1})", _NUMBERS),
     "square": Form("times({0}, {0})", _NUMBERS),
+    "one_minus_square": Form("times(1 + {0}, 1 - {0})", "f", 3),
+    "fmuladd": Form("plus(times({0}, {1}), {2})", "f", 2),
     "div": Form("quotient({0}, {1})", _NUMBERS, _DIVISION),
     "rem": Form("left_over({0}, {1})", _NUMBERS, _LIBRARY),
     "neg": Form("negated({0})", _NUMBERS),
@@ -101,9 +103,10 @@ def apply(step: Step, form: Form, *values: Value) -> Value:
 
 
 def _by_form(step: Step, *values: Value) -> Value:
-    # A product may ask for a wider type than its operands', and a function for some accuracy.
+    # A product may ask for a wider type than its operands'.
     step.require(step.name != "mul" or all(value.dtype == step.dtype for value in values))
-    step.require(step.params.get("accuracy") is None)
+    # The library's functions are the most accurate that a card has, but promise no tolerance.
+    step.require(not isinstance(step.params.get("accuracy"), lax.Tolerance))
     return apply(step, _FORMS[step.name], *values)
 
 
