@@ -17,6 +17,7 @@ from .._core.arrays import pack, unpack
 from .._core.contracts import Environment, Outcome, Policy, Task, task_for
 from .._core.errors import InputError, warn_caller
 from .._core.files import PathLike
+from .._core.no_table import has_table, table_needed
 from .._core.pytree import canonical, float_type, lists_as_arrays, unchecked_replace
 from .._core.run_spec import Ties, checked_ties
 from .._core.stacks import Members
@@ -165,6 +166,11 @@ class LivePolicy:
         """Take the labels and all that a learner is told from an environment."""
         with jax.default_device(_cpu()):
             task = task_for(env, horizon, asker="LivePolicy")
+            if not has_table(env):
+                raise InputError(
+                    f"{table_needed('LivePolicy', type(env).__name__)}. For a policy that reads no "
+                    "context, call LivePolicy with one context, and marginals that are all 1"
+                )
             marginals, setting = np.asarray(task.marginals), _setting_of(env, task)
             policy = as_policy(policy)
             # Then the file need not hold the model, and `load` need not be given it.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SCORES = ("mean_regret", "standard_error", "runs", "tail_mean", "worst")
 # More would not fit a page's width.
-_RIVALS_IN_A_TABLE = 2
+_RIVALS_IN_A_TABLE, _BEST_RIVAL = 2, "Best built-in"
 
 
 def built_in_scores() -> "pd.DataFrame":
@@ -149,11 +149,19 @@ class Scorecard:
     def to_latex(self) -> str:
         """A booktabs `tabular` of its regret, beside the two best built-ins of its first league.
 
-        The least in a row is bold, and so is any within the 95% interval of their difference.
+        A last column has each problem's best built-in, whichever that is. The least in a row is
+        bold, and so is any within the 95% interval of their difference.
         """
+        import pandas as pd
+
         leaders = [each for each in self.ranking().policy if each != self.policy]
         policies = [self.policy, *leaders[:_RIVALS_IN_A_TABLE]]
-        shown = self._scores[self._scores.policy.isin(policies)]
+        rivals = self._scores[self._scores.policy != self.policy]
+        winners = rivals.loc[rivals.groupby("problem").mean_regret.idxmin()]
+        shown = pd.concat(
+            [self._scores[self._scores.policy.isin(policies)], winners.assign(policy=_BEST_RIVAL)],
+            ignore_index=True,
+        )
         entries: dict[tuple[str, tuple[str, ...]], Entry] = {}
         for problem, rows in shown.groupby("problem"):
             best = rows.loc[rows.mean_regret.idxmin()]
@@ -163,7 +171,7 @@ class Scorecard:
                 entries[problem, (row.policy,)] = Entry(
                     row.mean_regret, row.standard_error, is_bold
                 )
-        columns = [(each,) for each in policies]
+        columns = [(each,) for each in (*policies, _BEST_RIVAL)]
         note = f"Mean regret and its standard error in version {VERSION} of jaxcb's benchmark."
         return booktabs("Problem", self._played, columns, entries, note)
 

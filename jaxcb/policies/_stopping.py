@@ -13,8 +13,8 @@ from .._blocks.confidence import is_bounded, require_scale, reward_scale, settle
 from .._blocks.indices import best_action
 from .._blocks.tally import Tally
 from .._core import checks
-from .._core.contracts import Choice, Environment, Outcome, Policy, Task
-from .._core.errors import GuaranteeWarning, warn_caller
+from .._core.contracts import Choice, Environment, Outcome, Policy, Task, means_move
+from .._core.errors import GuaranteeWarning, InputError, warn_caller
 from .._core.pytree import settle
 from ._allocation import action_weights, separator_weights, steering_weights
 from ._classes import class_name
@@ -60,6 +60,12 @@ class _FixedConfidence(Policy, Generic[State]):
         require_scale(class_name(type(self)), task, self.scale)
 
     def _validate_against(self, env: Environment, task: Task) -> None:
+        if means_move(env):
+            raise InputError(
+                f"{class_name(type(self))} looks for one best action, but the means of "
+                f"{type(env).__name__} move with its state, so its answer could not be judged: "
+                "give it an environment with the average means"
+            )
         if self.scale is None:
             return
         scale, (low, high) = np.min(self.scale), task.reward_range

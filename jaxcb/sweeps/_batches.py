@@ -13,6 +13,7 @@ from .._core.curves import count_rounds
 from .._core.pytree import canonical, structure
 from .._core.stacks import leaf_ranks, without_labels
 from .._engine import Plan, RunOptions, RunSpec, TracedRun
+from .._engine.freshness import is_ours
 from ..environments._tabular import TabularEnvironment
 from ._digests import digest
 from ._entries import Point
@@ -142,8 +143,7 @@ class Batcher:
     def batches(self, work: Iterable[tuple[Cell, Span]]) -> list[Batch]:
         columns: dict[Any, list[Cell]] = {}
         for cell, span in work:
-            settings = {**cell.settings, "marginal_error": None}
-            shared = self.form(cell), cell.horizon, frozenset(settings.items()), span
+            shared = self.form(cell), cell.horizon, _shared_settings(cell), span
             key = shared, cell.environment, cell.setting("marginal_error")
             columns.setdefault(key, []).append(cell)
         tables: dict[Any, list[list[Cell]]] = {}
@@ -159,7 +159,7 @@ class Batcher:
         groups: dict[Any, list[list[Batch]]] = {}
         for batch in sorted(batches, key=lambda batch: batch.horizon):
             first, policies = batch.first, tuple(cell.policy for cell in batch.cells[:, 0])
-            settings = frozenset({**first.settings, "marginal_error": None}.items())
+            settings = _shared_settings(first)
             points = count_rounds(self._grid.spec.curve_points, first.horizon)
             key = self.form(first), self.traces[first], policies, settings, points, batch.span
             alike = groups.setdefault(key, [])
@@ -214,6 +214,14 @@ class Batcher:
 
     def width(self, batch: Batch) -> int:
         return self.backend.width(batch.size, self.footprint(batch).playing)
+
+
+def _shared_settings(cell: Cell) -> frozenset[tuple[str, Any]]:
+    """Marginal errors are played as instances, but a user's class need not take a batch."""
+    env = cell.environment.value
+    is_joinable = env is None or is_ours(jax.tree.structure(env))
+    error = None if is_joinable else cell.setting("marginal_error")
+    return frozenset({**cell.settings, "marginal_error": error}.items())
 
 
 def _policy_form(point: Point) -> Any:

@@ -197,9 +197,12 @@ def policy_points(entry: Entry) -> Iterator[Point]:
                 f"this is a stack of policies, of shape {shape}: give the values as a list under "
                 "the option's own key, which makes it an axis"
             )
-        key = without_addresses(full_name(policy))
         name = labelled(entry, options) or without_addresses(short_name(policy))
-        yield Point(entry, options, name, key, _values_digest(policy), policy)
+        yield Point(entry, options, name, *key_and_digest(policy), policy)
+
+
+def key_and_digest(policy: Policy) -> tuple[str, str]:
+    return without_addresses(full_name(policy)), _values_digest(policy)
 
 
 def _values_digest(policy: Policy) -> str:

@@ -4,19 +4,34 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 )
-_SYMBOLS = {"leq": 0x2264, "geq": 0x2265, "neq": 0x2260, "approx": 0x2248, "infty": 0x221E}
+# fmt: off
+_SYMBOLS = {
+    "leq": 0x2264, "geq": 0x2265, "neq": 0x2260, "approx": 0x2248, "infty": 0x221E, "surd": 0x221A,
+    "epsilon": 0x3F5, "phi": 0x3D5, "vartheta": 0x3D1, "varsigma": 0x3C2, "ell": 0x2113,
+    "in": 0x2208, "sim": 0x223C, "propto": 0x221D, "partial": 0x2202, "nabla": 0x2207,
+    "sum": 0x2211, "Delta": 0x2206, "cdot": 0x22C5, "ast": 0x2217, "prime": 0x2032,
+}
+# fmt: on
 
 
 def _greek(name: str) -> int:
     case = "SMALL" if name.islower() else "CAPITAL"
     return ord(unicodedata.lookup(f"GREEK {case} LETTER {name.upper().replace('MBDA', 'MDA')}"))
+
+
+def _scripts() -> Iterator[tuple[int, str]]:
+    """Unicode's block of superscripts and subscripts, each as the plain character that it moves."""
+    for code in range(0x2070, 0x209D):
+        place, _, plain = unicodedata.decomposition(chr(code)).partition(" ")
+        if plain and (text := chr(int(plain, 16)).replace("\u2212", "-")).isascii():
+            yield code, f"${'_' if place == '<sub>' else '^'}{{{text}}}$"
 
 
 # A bracket or a star at the start of a row would be read as an argument of the break before it.
@@ -28,6 +43,7 @@ _ESCAPES = (
     | {ord('"'): r"\texttt{\char34}", 0x2212: "$-$"}
     | {code: f"$\\{name}$" for name, code in _SYMBOLS.items()}
     | {_greek(name): f"$\\{name}$" for name in _GREEK.split()}
+    | dict(_scripts())
 )
 
 

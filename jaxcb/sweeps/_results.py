@@ -17,6 +17,7 @@ from .._core.memory import require_memory
 from .._engine import standard_deviation
 from .._tables import independent_units, measures, outcome_columns, summary_row
 from ..policies._naming import short_name, without_module
+from ._entries import key_and_digest
 from ._manifest import read_manifest, results_folder
 from ._pairs import Problem, Units, difference, latex_table, problems_of
 from ._pieces import DIAGNOSTIC, Store, read_arrays
@@ -221,7 +222,9 @@ class Results:
     def _name_of(self, policy: Policy | str) -> str:
         """Its name in the tables. Its module and options may be left out where that is clear."""
         known = list(dict.fromkeys(cell["policy"] for cell in self._cells))
-        name = short_name(policy) if isinstance(policy, Policy) else str(policy)
+        if isinstance(policy, Policy):
+            return self._label_of(policy, known)
+        name = str(policy)
         spellings = {each: {each, without_module(each)} for each in known}
         alike = [each for each in known if {name, without_module(name)} & spellings[each]] or [
             each for each in known if any(x.startswith(f"{name}:") for x in spellings[each])
@@ -229,6 +232,20 @@ class Results:
         if name not in known and len(alike) != 1:
             raise unknown_name("policy", name, alike or known)
         return name if name in known else alike[0]
+
+    def _label_of(self, policy: Policy, known: list[str]) -> str:
+        """By what was played, since a label may be another policy's name."""
+        wanted = key_and_digest(policy)
+        labels = {
+            cell["policy"]
+            for cell in self._cells
+            if (cell["made_from"]["policy"], cell["made_from"]["policy_digest"]) == wanted
+        }
+        if len(labels) != 1:
+            fault = "has several labels" if labels else "was not played"
+            choices = ", ".join(each for each in known if each in labels or not labels)
+            raise InputError(f"{short_name(policy)} {fault}: give one of {choices:.200}")
+        return labels.pop()
 
     def _rounds(self, cell: _Record) -> np.ndarray:
         return curve_rounds(self._points, cell["horizon"])

@@ -1,6 +1,7 @@
 """The suite, its shipped scores, and what it writes."""
 
 import html.parser
+import re
 from importlib import resources
 
 import jax.numpy as jnp
@@ -39,6 +40,16 @@ def test_its_scores_are_simulates_and_what_does_not_apply_has_its_reason(card):
     rivals = SHIPPED[SHIPPED.problem == PAPER[1]].mean_regret
     assert table["rank"][PAPER[1]] == 1 + (rivals < own.mean).sum()
     assert "table of marginals" in table.skipped["linear"] and list(card.skipped) == ["linear"]
+
+
+def test_the_table_sets_each_row_against_its_best_built_in():
+    row = SHIPPED[SHIPPED.problem == "linear"].iloc[0].to_dict() | {"mean_regret": 5000.0}
+    on_a_table = SHIPPED[SHIPPED.problem == PAPER[0]].iloc[0].to_dict()
+    text = benchmark.Scorecard("mine", [on_a_table, row], {}).to_latex()
+    (line,) = re.findall(r"^linear & .*", text, re.M)
+    (bold,) = re.findall(r"\\textbf\{(.*?)\}", line)
+    best = SHIPPED[SHIPPED.problem == "linear"].mean_regret.min()
+    assert float(bold) == pytest.approx(best, rel=0.02)
 
 
 def test_a_leagues_score_is_a_geometric_mean_of_ratios(card):

@@ -206,6 +206,7 @@ def test_a_value_with_no_copy_is_an_error(env, batch_size, message):
     [
         ("per-covariate", jaxcb.make_environment("paper-worst-case"), "per-covariate needs an env"),
         (PerCovariate(Stops()), CASINO, "Stops as a base: it may stop"),
+        ("track-and-stop", CASINO, "one best action, but the means of Casino move"),
         ("counterfactual-ts", Cycle([0, 1]), "counterfactual-ts needs an environment like"),
         ("counterfactual-ts:observations=0", CASINO, "observations must be above 0"),
     ],

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -66,6 +67,41 @@ def test_paired_differences_are_scipys(results):
         results.paired_difference("Mine", "ucb", y="stopping_time")
 
 
+def test_a_policy_object_means_what_was_played_whatever_the_labels():
+    policies = {"Mine": Mine(4.0), "plain": Mine(), "narrow": Mine(0.5)}
+    found = jaxcb.compare(policies, TABLE, horizon=200, runs=RUNS)
+    right = alone(Mine(), TABLE).mean - alone(Mine(0.5), TABLE).mean
+    assert found.paired_difference(Mine(), Mine(0.5)).difference[0] == pytest.approx(right)
+    with pytest.raises(jaxcb.InputError, match="width=2 was not played"):
+        found.paired_difference(Mine(2.0), "plain")
+
+
+class OneTable(jaxcb.Environment):
+    """Its table is a constant, so no batch of it can be made."""
+
+    pay: float = 0.9
+    marginals = np.array([[0.8, 0.2], [0.3, 0.7]])
+
+    def action_means(self):
+        return self.pay * self.marginals[:, 1]
+
+    def noise(self, key):
+        return jax.random.uniform(key, (2,))
+
+    def step(self, state, action, noise):
+        context = (noise[0] < jnp.asarray(self.marginals)[action, 1]).astype(int)
+        return state, jaxcb.Outcome(context, (noise[1] < self.pay * context).astype(float))
+
+
+@pytest.mark.slow
+def test_marginal_errors_make_an_axis_for_a_class_that_takes_no_batch():
+    def means(error):
+        found = jaxcb.compare("c-ucb", OneTable(), horizon=50, runs=8, marginal_error=error)
+        return list(found.summary().mean_regret)
+
+    assert means([0, 1.2]) == means(0) + means(1.2)
+
+
 def bold_rows(latex):
     return [line.partition(" & ")[0] for line in latex.splitlines() if r"\textbf" in line]
 
@@ -87,7 +123,7 @@ def test_a_greater_chance_is_better_and_a_setting_makes_columns():
     assert list(found.paired_difference("ucb", "c-ucb").ties) == ["random", "first"]
 
 
-AWKWARD = ["[a] 50% of $5 & #1", r"*a_b^c ~\input{x}", "<é|δ> --\n'q'"]
+AWKWARD = ["[a] 50% of $5 & #1", r"*a_b^c ~\input{x}", "<é|δ> --\n'q' \u03f5\u221aT\u2081"]
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +137,7 @@ def test_names_are_escaped(awkward, tmp_path):
     assert text == (tmp_path / "table.tex").read_text(encoding="utf-8")
     assert r"{[}a{]} 50\% of \$5 \& \#1 & " in text and r"\multicolumn{2}{c}{R\&D\_1}" in text
     assert r"\input" not in text and r"\textless{}é\textbar{}$\delta$\textgreater{} -{}- " in text
+    assert r"$\epsilon$$\surd$T$_{1}$" in text
 
 
 @pytest.mark.slow
