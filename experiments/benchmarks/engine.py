@@ -169,7 +169,7 @@ def ties():
 def guards():
     """What the checks on users' code cost, in CPU time on one core: 20 actions and 512 runs."""
 
-    def measure(level, env):
+    def measure(level, env, choose=None):
         class Mine(jaxcb.IndexPolicy):
             def init(self, task):
                 return jaxcb.Tally.by_action(task)
@@ -177,8 +177,14 @@ def guards():
             def index(self, state, task, t, key):
                 return state.mean + jnp.sqrt(level(t, state.count)) * state.inverse_root
 
+            def act(self, state, task, t, key):
+                if choose is None:
+                    return super().act(state, task, t, key)
+                return jaxcb.Choice(choose(key, self.index(state, task, t, key)))
+
         def unguarded():
             with (
+                mock.patch("jaxcb._engine.guards.nans._at_risk", lambda _: set()),
                 mock.patch("jaxcb._engine.guards.overflow._at_risk", lambda _: set()),
                 mock.patch("jaxcb._engine.run.is_in_range", lambda *_: True),
                 mock.patch("jaxcb._engine.waves._WAVES_INSPECTED", 0),
@@ -205,6 +211,9 @@ def guards():
     yield "counts**2", partial(measure, lambda t, n: jnp.log(n**2 + 2), worst_case())
     yield "counts.sum()", partial(measure, lambda t, n: jnp.log(n.sum() + 2), worst_case())
     yield "environment", partial(measure, lambda t, n: 1.0, Coins(np.linspace(0.2, 0.8, 20)))
+    choosing = partial(measure, lambda t, n: 1.0, worst_case())
+    yield "argmax", partial(choosing, lambda key, index: jnp.argmax(index))
+    yield "choice", partial(choosing, lambda key, x: jax.random.choice(key, 20, p=jnp.fmin(x, 1)))
 
 
 @section("ms", "More than a built-in", cores=1)

@@ -23,7 +23,9 @@ from .._core.forms import (
 from .._core.pytree import unchecked_replace
 from .._core.task import with_tie_order
 from .freshness import cached_if_ours, is_ours
-from .guards.overflow import Overflow, checked
+from .guards.marks import Blame
+from .guards.nans import chosen
+from .guards.overflow import checked
 from .streams import Draws, Ordering, Stream, round_key
 
 NO_FAULT = NOT_STOPPED = -1
@@ -216,10 +218,8 @@ def round_with_choice(setup: Setup, state: State, t: Array) -> tuple[State, Any]
     return after._replace(fault=_blamed(after.fault, overflow, t)), choice
 
 
-def _blamed(fault: Array, overflow: Overflow, t: Array) -> Array:
-    return (
-        jnp.where((fault == NO_FAULT) & (overflow.mark > 0), t, fault) if overflow.lines else fault
-    )
+def _blamed(fault: Array, blame: Blame, t: Array) -> Array:
+    return jnp.where((fault == NO_FAULT) & (blame.mark > 0), t, fault) if blame.causes else fault
 
 
 def _acting(setup: Setup, state: State, t: Array) -> Any:
@@ -229,18 +229,27 @@ def _acting(setup: Setup, state: State, t: Array) -> Any:
     return lax.cond(t % batch_size == 0, lambda: state.policy, lambda: state.acting)
 
 
-def decide(setup: Setup, state: State, t: Array) -> tuple[Any, Any]:
-    """The policy's state as it acts in round `t`, and its choice."""
-    policy, task = setup.problem.policy, _task_now(setup.problem, state.env)
-    acting = _acting(setup, state, t)
+def question(setup: Setup, state: State, t: Array) -> tuple[Policy, Any, Task, Array, Array]:
+    """The arguments of `act` in round `t`."""
+    task, key = _task_now(setup.problem, state.env), round_key(setup.words, Stream.POLICY, t)
+    return setup.problem.policy, _acting(setup, state, t), task, t, key
+
+
+def act(policy: Policy, acting: Any, task: Task, t: Array, key: Array) -> Any:
     with cached_if_ours(policy, task):
-        return acting, policy.act(acting, task, t, round_key(setup.words, Stream.POLICY, t))
+        return policy.act(acting, task, t, key)
+
+
+def has_outcome(problem: Problem, plays: Array) -> Array:
+    """Whether the policy has surely seen one of an action that it has played so often."""
+    return plays >= (1 if problem.batch_size is None else problem.batch_size)
 
 
 def unguarded_round(setup: Setup, state: State, t: Array) -> tuple[State, Any]:
     policy, env, *_ = problem = setup.problem
     task = _task_now(problem, state.env)
-    acting, choice = decide(setup, state, t)
+    _, acting, *_ = asked = question(setup, state, t)
+    choice, nan = chosen(act, *asked)
     if not hasattr(choice, "action"):
         raise InputError(
             f"{type(policy).__name__}.act must return jaxcb.Choice(action), or a NamedTuple of "
@@ -253,6 +262,10 @@ def unguarded_round(setup: Setup, state: State, t: Array) -> tuple[State, Any]:
     is_possible = is_below(shown, task.actions) & is_possible_outcome(task, outcome)
     if not is_ours(jax.tree.structure(env)):
         is_possible &= is_in_range(task, outcome.reward)
+    counts = count_one(state.action_counts, action)
+    if nan.causes:
+        # From the new counts, since reading the old ones would have them copied.
+        is_possible &= (nan.mark == 0) | ~has_outcome(problem, read_cell(counts, action) - 1)
     running = None
     if state.regret is not None:
         gap = read_cell(round_gaps(setup, state), action)
@@ -262,7 +275,7 @@ def unguarded_round(setup: Setup, state: State, t: Array) -> tuple[State, Any]:
         policy=same_types(policy, "update", policy_state, state.policy),
         acting=None if problem.batch_size is None else acting,
         env=same_types(env, "step", env_state, state.env),
-        action_counts=count_one(state.action_counts, action),
+        action_counts=counts,
         fault=jnp.where(is_possible | (state.fault != NO_FAULT), state.fault, t),
         last=state.last and _kept(task, action, outcome),
         regret=running,

@@ -16,7 +16,8 @@ from .._core.pytree import float_type, is_traced
 from .._core.soft import SoftStep
 from .._core.stacks import is_stack
 from .._engine import RunSpec, checked_problem, program_of
-from .._engine.guards.overflow import Overflow, checked
+from .._engine.guards.marks import Blame
+from .._engine.guards.overflow import checked
 from ..environments._rewards import LAWS
 from ..environments._tabular import TabularEnvironment
 from ..policies._naming import as_policy
@@ -150,11 +151,13 @@ def _checked_regret(
     words: Array | None,
     steps: int,
     program: Any,
-) -> tuple[Array, Overflow]:
+) -> tuple[Array, Blame]:
     arguments = policy, env, task, temperature, words
     regret, overflow = checked(functools.partial(_regret, steps=steps), *arguments)
-    # A product, so that the gradient is NaN too.
-    return regret * jnp.where(overflow.mark > 0, jnp.nan, 1) if overflow.lines else regret, overflow
+    if overflow.causes:
+        # A product, so that the gradient is NaN too.
+        regret *= jnp.where(overflow.mark > 0, jnp.nan, 1)
+    return regret, overflow
 
 
 def _regret(

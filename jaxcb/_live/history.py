@@ -13,7 +13,7 @@ from .covariates import Record
 #: A kind and its arguments, as JSON holds them. Actions and contexts are given by their index.
 Event = list[Any]
 _Counts = Counter[tuple[int, int, float]]
-_LEAST_TELLING_MATCHES = 20
+_LEAST_TELLING_MATCHES, _LEAST_TELLING_ROWS = 20, 100
 
 
 class Rows(NamedTuple):
@@ -102,7 +102,8 @@ class History:
         """What the campaign has learned already that `rows` would have it learn again."""
         new = _counted(rows)
         for number, warm_start in [*enumerate(self.warm_starts, 1), *self._unadjusted]:
-            if _are_alike(new, _counted(warm_start)):
+            old = _counted(warm_start)
+            if _are_alike(new, old) or old in map(_counted, _ends(rows, old.total())):
                 return f"warm start {number}"
         if any(_are_alike(new, _counted(own)) for own in self._exports(new.total())):
             return "this campaign's own record"
@@ -207,6 +208,14 @@ def _counted(rows: Rows) -> _Counts:
     for action, context, reward, count in zip(*(x.tolist() for x in rounded), strict=True):
         counts[action, context, reward] += count
     return counts
+
+
+def _ends(rows: Rows, size: int) -> Iterator[Rows]:
+    """The first and the last `size` observations, where a log that has grown keeps its old ones."""
+    for step in (1, -1) if size >= _LEAST_TELLING_ROWS else ():
+        ordered = [column[::step] for column in rows]
+        kept = int(np.searchsorted(ordered[-1].cumsum(), size)) + 1
+        yield Rows(*(column[:kept] for column in ordered))
 
 
 def _are_alike(one: _Counts, other: _Counts) -> bool:

@@ -402,10 +402,11 @@ class LivePolicy:
             rows = inputs.logged_rows(log, self._actions, self._contexts)
             grouped = inputs.grouped(rows)
             may_repeat = checks.flag("allow_repeat", allow_repeat)
-            if not may_repeat and (earlier := self._history.repeated_by(grouped)):
+            if not may_repeat and (earlier := self._history.repeated_by(rows)):
                 raise InputError(
-                    f"this log repeats the observations of {earlier}, which would count twice. If "
-                    "they are new ones that happen to be the same, pass allow_repeat=True"
+                    f"this log repeats the observations of {earlier}, which would count twice. "
+                    "Give only new rows or, if these just happen to be the same, pass "
+                    "allow_repeat=True"
                 )
             if log.stratum_columns:
                 self._history.add("unadjusted", *(column.tolist() for column in grouped))
@@ -554,7 +555,7 @@ class LivePolicy:
         options = {key: document[key] for key in given}
         live = cls(policy, reward_range=(low, high), _setting=setting, **options)
         # Before its first decision, a policy may lack the covariate that it needs to act.
-        choice = document["open_tickets"] and steps.act(live._told, live._state, live._clock())
+        choice = document["open_tickets"] and steps.act(live._told, live._state, live._clock())[0]
         live._state = jax.device_put(unpack(document["state"], live._state), _cpu())
         live._reader = Reader(Columns(**document["columns"]), live._contexts)
         live._history = history = History(*live._history.shape, document["history"])
@@ -708,12 +709,14 @@ class LivePolicy:
 
     def _decide(self, record: Record | None) -> Any:
         history, told, clock = self._history, self._now(record), self._clock()
-        for choice in steps.choices(told, self._state, clock):
+        for choice, nan in steps.choices(told, self._state, clock):
             if not 0 <= choice.action < len(self._actions):
                 name = short_name(self._policy)
                 if cause := steps.cause_of_bad_choice(name, told, self._state, clock):
                     raise InputError(f"round {self.rounds + 1} went wrong: {cause}")
             action = self._checked_action(choice.action)
+            if nan.cause and history.moments[0, action]:
+                raise InputError(f"round {self.rounds + 1} went wrong: {nan.cause}")
             if history.owes_control:
                 return choice._replace(action=np.array(history.control, choice.action.dtype))
             if not history.retired[action]:

@@ -21,6 +21,8 @@ from .._core.pytree import is_key, unchecked_replace
 from .._core.task import with_tie_order
 from .._engine import Program, program_of
 from .._engine.guards.inspection import nan_index
+from .._engine.guards.marks import Blame
+from .._engine.guards.nans import chosen
 from .._engine.guards.overflow import checked
 from .._engine.streams import Stream, first_draws, round_key
 
@@ -153,7 +155,7 @@ def _update(told: Told, state: Any, choice: Any, outcome: Outcome) -> Any:
     return _typed_like(told.policy.update(state, told.task, choice, outcome), state)
 
 
-act, update = _refusing_overflow(_act), _refusing_overflow(_update)
+act, update = _refusing_overflow(functools.partial(chosen, _act)), _refusing_overflow(_update)
 
 
 @_refusing_overflow
@@ -167,7 +169,7 @@ def should_stop(told: Told, state: Any, t: Array) -> Array:
     return answer
 
 
-def choices(told: Told, state: Any, clock: Clock) -> Iterator[Any]:
+def choices(told: Told, state: Any, clock: Clock) -> Iterator[tuple[Any, Blame]]:
     """The policy's choice, and then others on fresh draws, for when that action is retired."""
     for instance in (_DECISIONS, *range(_FIRST_REDRAW, _FIRST_REDRAW + _MOST_REDRAWS)):
         yield jax.device_get(act(told, state, clock._replace(instance=np.uint32(instance))))

@@ -108,6 +108,63 @@ def test_a_nan_index_names_its_action_and_round(shuffle_actions):
         jaxcb.simulate(policy, env, horizon=20, runs=8, shuffle_actions=shuffle_actions)
 
 
+class Own(jaxcb.Policy):
+    """Chooses by `rule(total, count, t, key)`."""
+
+    rule: Callable
+
+    def init(self, task):
+        return jnp.zeros(task.actions), jnp.zeros(task.actions)
+
+    def act(self, state, task, t, key):
+        return jaxcb.Choice(self.rule(*state, t, key))
+
+    def update(self, state, task, choice, outcome):
+        return state[0].at[choice.action].add(outcome.reward), state[1].at[choice.action].add(1)
+
+
+def overflowing(t):
+    """Finite up to round 8, as e^80 is."""
+    return (weights := jnp.exp(10.0 * (t + 1) + jnp.zeros(3))) / weights.sum()
+
+
+NAN_CHOICES = {
+    "choice": lambda s, n, t, key: jax.random.choice(key, 3, p=overflowing(t)),
+    "categorical": lambda s, n, t, key: jax.random.categorical(key, jnp.log(overflowing(t))),
+    "by hand": lambda s, n, t, key: (overflowing(t).cumsum()[:2] < jax.random.uniform(key)).sum(),
+    "arg-max": lambda s, n, t, key: jnp.argmax(overflowing(t) - n),
+    "ties": lambda s, n, t, key: jnp.argmax((x := overflowing(t) - n) == x.max()),
+}
+
+
+@pytest.mark.parametrize("name", NAN_CHOICES)
+def test_a_choice_of_ones_own_that_rests_on_a_nan_is_refused(name):
+    with pytest.raises(jaxcb.InputError, match=rf"round (9|10) of .*NaN among them, at .*{HERE}"):
+        jaxcb.simulate(Own(NAN_CHOICES[name]), ENV, horizon=20, runs=8, backend="scan")
+
+
+def test_so_it_is_in_a_live_policy():
+    live = jaxcb.LivePolicy.for_environment(Own(NAN_CHOICES["arg-max"]), ENV, horizon=20)
+    for _ in range(8):
+        live.observe(live.select(), 0, 1)
+    with pytest.raises(jaxcb.InputError, match=r"round 9 .*NaN among them"):
+        live.select()
+
+
+@pytest.mark.parametrize(
+    ("rule", "batch_size", "counts"),
+    [
+        (lambda s, n, t, key: jnp.argmax(0 * s / n - n), 1, [4, 4, 4]),
+        (lambda s, n, t, key: jnp.argmax(0 * s / n - n), 4, [4, 4, 4]),
+        (lambda s, n, t, key: jnp.where(t < 12, t // 6, jnp.argmax(s / n)), 1, [6, 6, 0]),
+        (lambda s, n, t, key: jnp.where(jnp.isnan((s / n).max()), 1, 0), 1, [0, 12, 0]),
+    ],
+)
+def test_a_nan_that_opens_the_run_or_is_set_aside_is_let_through(rule, batch_size, counts):
+    result = jaxcb.simulate(Own(rule), ENV, horizon=12, runs=2, batch_size=batch_size)
+    np.testing.assert_array_equal(result.action_counts, [counts] * 2)
+
+
 def plain_sum(total, extra, n, reward):
     return total + reward, extra
 
@@ -200,6 +257,34 @@ def test_one_that_is_passes_even_with_a_rare_jackpot():
         jaxcb.rollout("ucb", Coin(P, P[::-1], P), horizon=10)
 
 
+class Swapped(jaxcb.Environment):
+    """Draws context 1 with the chance of context 0."""
+
+    marginals: jax.Array
+
+    def action_means(self):
+        return jnp.full(2, 0.5)
+
+    def noise(self, key):
+        return jax.random.uniform(key, (2,))
+
+    def step(self, state, action, noise):
+        context = (noise[0] < self.marginals[action, 0]).astype(int)
+        return state, jaxcb.Outcome(context, (noise[1] < 0.5).astype(float))
+
+
+def test_contexts_must_follow_the_marginals_that_a_policy_reads():
+    def play(policy, marginals, **options):
+        return jaxcb.simulate(policy, Swapped(marginals), horizon=10, runs=2, **options).mean
+
+    uneven = np.array([[0.5, 0.5], [0.45, 0.55]])
+    for shuffle_actions in (False, True):
+        with pytest.raises(jaxcb.InputError, match="contexts of action 1 by that row"):
+            play("c-ucb", uneven, shuffle_actions=shuffle_actions)
+    assert play("c-ucb", np.full((2, 2), 0.5)) == play("ucb", uneven) == 0
+    assert play("c-ucb", uneven, told_marginals=uneven[:, ::-1]) == 0
+
+
 class ByCause(jaxcb.IndexPolicy):
     read: Callable
 
@@ -234,6 +319,15 @@ def test_the_nodes_of_a_context_are_read_alike_in_either_form():
         np.testing.assert_allclose(found, [0, 0.5, 1], atol=0.05)
     with pytest.raises(jaxcb.InputError, match=r"task\.node_values.*sampled=True"):
         ones(lambda task, context: context)
+
+
+def test_a_node_read_from_one_number_names_the_way_to_read_it():
+    class First(Own):
+        def update(self, state, task, choice, outcome):
+            return state[0] + outcome.context[0], state[1]
+
+    with pytest.raises(jaxcb.InputError, match=r"task\.node_values\(context\)"):
+        jaxcb.simulate(First(lambda *_: 0), jaxcb.make_environment("parallel", causes=4), horizon=2)
 
 
 def test_a_table_tells_its_network_and_keeps_it_in_a_file(tmp_path):

@@ -389,3 +389,15 @@ def test_intervals_hold_in_campaigns_that_are_read_after_every_batch():
     table = script["measure"](script["MEANS"]["screen"], 200, 8, 48)
     assert table.ever_missed.max() <= 0.05 < table.wilson_ever_missed.max()
     assert table.greatest_width_ratio.max() < 2
+
+
+def test_a_log_that_has_grown_is_not_learned_twice():
+    live = LivePolicy("ucb", actions=["p", "q"], contexts=[0], marginals=[[1], [1]], horizon=9)
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"a": rng.choice(["p", "q"], 300), "z": 0, "y": rng.integers(2, size=300)})
+    live.warm_start(log[:120], **NAMES)
+    for grown in (log, log[::-1]):
+        with pytest.raises(InputError, match="of warm start 1"):
+            live.warm_start(grown, **NAMES)
+    live.warm_start(log[120:], **NAMES)
+    assert live.log().observations == 300

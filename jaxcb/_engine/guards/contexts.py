@@ -15,6 +15,7 @@ from ..._core.contracts import Outcome, Policy, Task
 from ..._core.errors import InputError
 from ..._core.jaxprs import reached_outputs
 from ..._core.no_table import NoTable
+from ..._core.pytree import unchecked_replace
 from ..freshness import fresh_trace
 
 _DECODES = {"and", "div", "rem", "shift_right_arithmetic", "shift_right_logical"}
@@ -58,6 +59,16 @@ def require_known_form(policy: Policy, task: Task) -> None:
         )
 
 
+def asks_for_table(policy: Policy, task: Task) -> bool:
+    """For one policy, and one instance's task."""
+    rows = NoTable(np.zeros(task.actions, task.dtype), "")
+    try:
+        fresh_trace(_learned, np.int32(0), policy, unchecked_replace(task, marginals=rows))
+    except Exception:
+        return True
+    return False
+
+
 def _learned(context: Array, policy: Policy, task: Task) -> object:
     state = jax.tree.map(jnp.asarray, policy.init(task))
     choice = policy.act(state, task, jnp.int32(0), any_key())
@@ -66,7 +77,10 @@ def _learned(context: Array, policy: Policy, task: Task) -> object:
 
 def _reads_a_number(policy: Policy, task: Task) -> bool:
     """Whether it decodes the context, or sets it against a table with a place for each."""
-    program = flatten(fresh_trace(_learned, np.int32(0), policy, task)[0])
+    try:
+        program = flatten(fresh_trace(_learned, np.int32(0), policy, task)[0])
+    except (IndexError, TypeError):
+        return False
     derived = {program.inputs[0]}
     for name, equation, inputs, outputs, _ in program.operations:
         if derived.isdisjoint(inputs):

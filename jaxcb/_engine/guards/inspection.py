@@ -20,7 +20,9 @@ from ..run import Setup, State
 from ..streams import Stream, round_key
 from ..traced import TracedRun
 from . import rounding
-from .means import MeansCheck
+from .contexts import asks_for_table
+from .means import MeansCheck, require_marginals
+from .nans import chosen
 from .overflow import checked
 
 _LOOKS_AT_A_STATE = 8
@@ -60,9 +62,23 @@ class Inspector:
         if t in self._for_means and t < task.horizon:
             low, high = map(float, task.reward_range)
             self._means.require(env, state.env, t, _claimed_means(setup, state), high - low)
+            # A state may move the contexts, whose table is then only an average.
+            if not jax.tree.leaves(state.env) and (own := _marginals_relied_on(setup)) is not None:
+                require_marginals(env, state.env, own)
         if t in self._for_sums:
             leaves = jax.tree.leaves(setup), jax.tree.leaves(state)
             rounding.require_sums_that_grow(self._traced, *leaves, t)
+
+
+def _marginals_relied_on(setup: Setup) -> np.ndarray | None:
+    """The environment's own table, if the policy reads that and is not told another."""
+    policy, env, task, *_ = setup.problem
+    if not task.has_table or (given := getattr(env, "marginals", None)) is None:
+        return None
+    own = np.asarray(given)
+    shown = own if setup.order is None else own[np.asarray(setup.order)]
+    is_told = shown.shape == task.marginals.shape and np.allclose(shown, task.marginals)
+    return own if is_told and asks_for_table(policy, task) else None
 
 
 def _claimed_means(setup: Setup, state: State) -> np.ndarray:
@@ -116,12 +132,15 @@ def _cause(name: str, setup: Setup, state: State, t: int) -> str | None:
     if cause := checked(run.unguarded_round, setup, state, now)[1].cause:
         return cause
     with noting_indices() as indices, jax.disable_jit():
-        _, choice = run.decide(setup, state, now)
+        choice = run.act(*(asked := run.question(setup, state, now)))
     if not 0 <= choice.action < task.actions:
         return nan_index(name, indices, setup.order, task.actions) or (
             f"{name} chose action {choice.action}, which is out of range: there are {task.actions}"
         )
     action = choice.action if setup.order is None else setup.order[choice.action]
+    is_known = run.has_outcome(setup.problem, state.action_counts[action])
+    if is_known and (cause := chosen(run.act, *asked)[1].cause):
+        return cause
     key = round_key(setup.words, Stream.NOISE, now)
     context, reward = env.step(state.env, action, env.noise(key))[1]
     low, high = map(float, task.reward_range)

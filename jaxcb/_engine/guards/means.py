@@ -1,7 +1,8 @@
-"""Checking that a user's environment pays the means that regret is measured against."""
+"""Checking that a user's environment draws by the means and the marginals that it gives."""
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +28,36 @@ class WrongMeans(InputError):
     """An environment does not pay what it says."""
 
 
-class MeansCheck:
-    """Draws each action's reward from a state of an environment, apart from any run's draws."""
+def require_marginals(env: Environment, state: object, marginals: np.ndarray) -> None:
+    """One mean, of an irregular function, stands for a row."""
+    claimed = marginals @ np.asarray(_scattered(np.arange(marginals.shape[1])))
+    if found := MeansCheck(env, state, _context).mismatch(env, state, 0, claimed, 1):
+        raise WrongMeans(
+            f"{type(env).__name__}.step does not draw the contexts of action {found[0]} by that "
+            "row of its marginals. To mislead a policy on purpose, pass told_marginals="
+        )
 
-    def __init__(self, env: Environment, state: object) -> None:
-        self._program = program_of(_reward, env, state, np.int32(0), any_key())
+
+def _reward(env: Environment, state: object, action: Array, key: Array) -> Array:
+    return jnp.asarray(env.step(state, action, env.noise(key))[1][1], float)
+
+
+def _context(env: Environment, state: object, action: Array, key: Array) -> Array:
+    return _scattered(env.step(state, action, env.noise(key))[1][0])
+
+
+def _scattered(context: Array | np.ndarray) -> Array:
+    """In [0, 1), and far apart for neighbours, by the golden ratio."""
+    return (jnp.asarray(context).astype(jnp.uint32) * np.uint32(0x9E3779B9)) / 2.0**32
+
+
+class MeansCheck:
+    """Draws a number for each action from a state of an environment, apart from any run's draws."""
+
+    def __init__(
+        self, env: Environment, state: object, draw: Callable[..., Array] = _reward
+    ) -> None:
+        self._program = program_of(draw, env, state, np.int32(0), any_key())
         noise = jax.eval_shape(env.noise, any_key())
         size = sum(leaf.size for leaf in jax.tree.leaves(noise))
         self._batch = max(1, min(_BATCH, _NUMBERS_IN_A_BATCH // max(1, size)))
@@ -41,8 +67,24 @@ class MeansCheck:
         self, env: Environment, state: object, t: int, claimed: np.ndarray, width: float
     ) -> None:
         """Raise unless a step from `state`, after `t` rounds, has the mean rewards `claimed`."""
+        if found := self.mismatch(env, state, t, claimed, width):
+            action, mean = found
+            source = "action_means_at" if means_move(env) else "action_means"
+            advice = "Regret is measured against those, so step must agree with them"
+            if t and not means_move(env):
+                advice = "If its means move with its state, define action_means_at(state)"
+            raise WrongMeans(
+                f"{type(env).__name__} pays action {action} a mean of {mean:.3g}"
+                f"{f' after {t:,} rounds' if t else ''}, where {source} gives "
+                f"{claimed[action]:.3g}. {advice}"
+            )
+
+    def mismatch(
+        self, env: Environment, state: object, t: int, claimed: np.ndarray, width: float
+    ) -> tuple[int, float] | None:
+        """An action whose draws surely have another mean than `claimed`, and that mean."""
         if is_traced(self._program.constants):
-            return
+            return None
         actions = self._rng.permutation(len(claimed))[:_MOST_ACTIONS].astype(np.int32)
         means = np.asarray(claimed)
 
@@ -64,7 +106,7 @@ class MeansCheck:
         _, excess, noise = errors(actions, 8 if t else 32, False)
         worst = np.nan_to_num(excess - _SUSPECT * noise, nan=-1)
         if worst.max() <= 0:
-            return
+            return None
         action = actions[worst.argmax()]
         batches = -(-_BATCHES_TO_BE_SURE // len(actions))
         # A key in the state may be where rewards get their noise, or what settles the means.
@@ -74,23 +116,12 @@ class MeansCheck:
         ]
         if all(excess > _SURE * noise for _, excess, noise in trials):
             (error,), _, _ = trials[-1]
-            source = "action_means_at" if means_move(env) else "action_means"
-            advice = "Regret is measured against those, so step must agree with them"
-            if t and not means_move(env):
-                advice = "If its means move with its state, define action_means_at(state)"
-            raise WrongMeans(
-                f"{type(env).__name__} pays action {action} a mean of {means[action] + error:.3g}"
-                f"{f' after {t:,} rounds' if t else ''}, where {source} gives "
-                f"{means[action]:.3g}. {advice}"
-            )
+            return int(action), float(means[action] + error)
+        return None
 
 
 def _holds_a_key(leaf: Array) -> bool:
     return is_key(leaf) or (leaf.dtype == np.uint32 and leaf.shape[-1:] == (2,))
-
-
-def _reward(env: Environment, state: object, action: Array, key: Array) -> Array:
-    return jnp.asarray(env.step(state, action, env.noise(key))[1][1], float)
 
 
 @functools.partial(Jitted, static_argnums=[1])
