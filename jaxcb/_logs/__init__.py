@@ -3,8 +3,8 @@
 from .independence import GTest, g_test
 from .labels import find_label
 from .reading import read_log
-from .record import Cell, Log, Rows, Tables, results, scarce_cells
-from .reversals import Reversal, find_reversals
+from .record import FEWEST_TO_WIN, Cell, Log, Rows, Tables, results, reversals_of, scarce_cells
+from .reversals import Reversal
 from .sampling import hold_out, resample, with_held_out
 from .shrinkage import ENOUGH_OBSERVATIONS, gap_interval, shrunk_tables
 from .strata import pull_towards_end
@@ -12,6 +12,7 @@ from .table import LogWarning
 
 __all__ = [
     "ENOUGH_OBSERVATIONS",
+    "FEWEST_TO_WIN",
     "Cell",
     "GTest",
     "Log",
@@ -20,7 +21,6 @@ __all__ = [
     "Rows",
     "Tables",
     "find_label",
-    "find_reversals",
     "g_test",
     "gap_interval",
     "hold_out",
@@ -28,6 +28,7 @@ __all__ = [
     "read_log",
     "resample",
     "results",
+    "reversals_of",
     "scarce_cells",
     "shrunk_tables",
     "with_held_out",

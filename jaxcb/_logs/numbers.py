@@ -110,7 +110,7 @@ def read_numbers(column: Column, role: str, gaps: np.ndarray) -> np.ndarray:
     if isinstance(column.values, np.ndarray):
         numbers = column.values.astype(np.float64)
     else:
-        mark = _mark_of_counts(column) if role == "count" else decimal_mark(column)
+        mark = _mark_of_counts(column) if role in ("count", "ticket") else decimal_mark(column)
         if mark is None:
             unclear = np.array([reads_both_ways(text) for text in column.values])
             raise InputError(

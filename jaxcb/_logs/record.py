@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._core.errors import warn_caller
-from .reversals import Breakdown, find_reversals
+from .reversals import Breakdown, Reversal, find_reversals
 from .strata import Standardised, crosstab, pull_towards_end
 from .table import LogWarning, renumber
 
 if TYPE_CHECKING:
     import pandas as pd
+
+FEWEST_TO_WIN = 10
 
 
 class Rows(NamedTuple):
@@ -150,9 +152,7 @@ class Log:
             LogWarning: If the leader loses within the values of a column that was not named.
         """
         table = results(self, control)
-        leader = int(table["chance_of_best"].to_numpy().argmax())
-        labels = self.action_labels
-        for reversal in find_reversals(self._breakdowns, labels, leader, self.lower_is_better):
+        for reversal in reversals_of(self, table, int(table["chance_of_best"].to_numpy().argmax())):
             warn_caller(str(reversal), LogWarning)
         return table
 
@@ -235,6 +235,14 @@ def results(log: Log, control: object = None) -> "pd.DataFrame":
     )
     table["count"] = np.bincount(rows.actions, rows.counts).astype(np.int64)
     return table
+
+
+def reversals_of(log: Log, table: "pd.DataFrame", leader: int) -> tuple[Reversal, ...]:
+    """Of the leader or, if that has too few observations to win, of the best that has enough."""
+    may_win = table["count"].to_numpy() >= FEWEST_TO_WIN
+    if may_win.any() and not may_win[leader]:
+        leader = int(np.where(may_win, table["chance_of_best"], -1).argmax())
+    return tuple(find_reversals(log._breakdowns, log.action_labels, leader, log.lower_is_better))
 
 
 def tabulate(rows: Rows, shape: tuple[int, int], lowest: float) -> tuple[LoggedRewards, np.ndarray]:

@@ -1,7 +1,8 @@
 """Standardising: what each action would have given, had it met the strata in their overall shares.
 
-Where a stratum lacks an action, its result there is filled in from the least-squares fit of an
-effect of the action plus an effect of the stratum.
+Where a stratum lacks an action, or has so little of it that one observation would count for many,
+its result there is filled in from the least-squares fit of an effect of the action plus an effect
+of the stratum.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from .record import Rows
 
 _MOST_TO_FIT = 2000
+# An action is lacking where it has fewer observations than both this and this share of its due.
+_FEWEST_IN_A_STRATUM, _LEAST_OF_ITS_DUE = 10, 0.25
 
 
 def crosstab(first: np.ndarray, second: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
@@ -38,8 +41,10 @@ class Standardised:
         self._rows = rows
         counts = _design(rows)
         totals, shares = counts.sum(1), counts.sum(0) / counts.sum()
-        own, lacking = counts / totals[:, None], (counts == 0) @ shares
-        mix = (counts > 0) * shares + lacking[:, None] * own
+        needed = np.minimum(_FEWEST_IN_A_STRATUM, _LEAST_OF_ITS_DUE * totals[:, None] * shares)
+        is_lacking = (counts == 0) | ((counts < needed) & (len(shares) <= _MOST_TO_FIT))
+        own, lacking = counts / totals[:, None], is_lacking @ shares
+        mix = ~is_lacking * shares + lacking[:, None] * own
         variance = (mix**2 / np.maximum(counts, 1)).sum(1)
         self.is_filled = lacking > 0
         # How far each action's mean moves for each unit of a stratum's summed residuals.

@@ -21,7 +21,7 @@ def env(
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("env.json"),
 ) -> None:
     """Turn a Bayesian network or an experiment's log into an environment file."""
-    from .._logs import find_reversals
+    from .._logs import results, reversals_of
     from ..diagnosis._subject import subject_of
     from ..environments._files import save_environment
 
@@ -42,8 +42,6 @@ def env(
         for note in log.notes:
             print(f"Note: {printable(as_flags(note))}")
         best = int(environment.action_means().argmax())
-        for reversal in find_reversals(
-            log._breakdowns, log.action_labels, best, log.lower_is_better
-        ):
+        for reversal in reversals_of(log, results(log), best):
             print(printable(str(reversal)))
     print(f"Wrote {out}: {actions:,} actions by {contexts:,} contexts")

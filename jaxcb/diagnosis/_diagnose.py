@@ -214,7 +214,7 @@ def _weigh_log(
         table=table,
         control=control,
         leaders=leaders,
-        reversals=tuple(_logs.find_reversals(log._breakdowns, labels, first, log.lower_is_better)),
+        reversals=_logs.reversals_of(log, table, first),
     )
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._logs import Cell, GTest, Log, Reversal
+from .._logs import FEWEST_TO_WIN, Cell, GTest, Log, Reversal
 from ..causal import Explanation
 from ..environments._logged import mirrored
 from ..environments._tabular import TabularEnvironment
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SIGNIFICANCE = 0.05
 # Above the usual 95%, which one of two equal actions would reach in a tenth of all logs.
-CLEAR_CHANCE, FEWEST_TO_WIN = 0.99, 10
+CLEAR_CHANCE = 0.99
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._logs import ENOUGH_OBSERVATIONS, Cell
+from .._logs import ENOUGH_OBSERVATIONS, FEWEST_TO_WIN, Cell
 from ._action_sets import ActionReview
 from ._cost import RUNS_PER_REPLICATE, Cost, SwitchTest
-from ._findings import FEWEST_TO_WIN, Findings, LogEvidence, best_labels
+from ._findings import Findings, LogEvidence, best_labels
 
 _WIDTH = 96
 _MOST_LISTED = 5

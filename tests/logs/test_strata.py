@@ -78,6 +78,23 @@ def test_the_effective_count_allows_for_a_weak_link():
     assert np.var(differences) == pytest.approx(stated.sum(), rel=0.35)
 
 
+@pytest.mark.parametrize("lucky", [0, 1])
+def test_one_observation_does_not_stand_for_a_stratum(lucky):
+    table = {"week": [1, 1, 2, 2], "a": ["old", "new"] * 2, "n": [5000, 1, 5000, 5000]}
+    table["wins"] = [500, lucky, 500, 400]
+    log = jaxcb.read_log(table, action="a", context=[], reward="wins", trials="n", strata="week")
+    np.testing.assert_allclose(
+        log.summary().set_index("action")["mean"][["old", "new"]], [0.1, 0.08], atol=1e-3
+    )
+
+
+def test_a_thin_action_does_not_hide_a_reversal():
+    table = {"week": [1, 1, 2, 2, 2], "a": ["old", "new", "old", "new", "trial"]}
+    table |= {"wins": [450, 55, 10, 135, 0], "n": [9000, 1000, 1000, 9000, 2]}
+    with pytest.warns(UserWarning, match="lead of 'old' reverses within 'week'"):
+        jaxcb.read_log(table, action="a", context=[], reward="wins", trials="n").summary()
+
+
 def test_actions_that_no_stratum_links_are_refused():
     with pytest.raises(jaxcb.InputError, match="'0' and '2' share no stratum"):
         jaxcb.read_log(uneven([[9, 0], [9, 0], [0, 9]]), **COLUMNS, strata="s")
