@@ -18,6 +18,8 @@ from .._core.contracts import Choice, Outcome, Policy, Task
 _LONGEST_PHASE = 2.1e9
 # Frank-Wolfe needs O(d log log d) steps from its start. The cap only guards against rounding.
 _MOST_STEPS_PER_DIMENSION = 50
+# Fits this close differ by rounding, which follows the order of the actions.
+_TIED = 1e-6
 
 
 class _Phase(NamedTuple):
@@ -111,13 +113,14 @@ class PhasedElimination(Policy):
         phases = jnp.maximum(log_horizon(task) / jnp.log(2.0), 1)
         surprise = log_horizon(task) if self.delta is None else -jnp.log(self.delta)
         level = jnp.log(2 * task.actions * phases) + surprise
-        width = 2 * reward_scale(task, self.scale) * jnp.sqrt(4 * _rank(task) / phase.size * level)
+        scale = reward_scale(task, self.scale)
+        width = 2 * scale * jnp.sqrt(4 * _rank(task) / phase.size * level)
         return _plan(
             task,
             fitted.max() - fitted <= width,
             jnp.minimum(2 * phase.size, _LONGEST_PHASE),
             phase.start + phase.tally.count.sum(dtype=jnp.int32),
-            best_action(fitted, task),
+            best_action(jnp.minimum(fitted, fitted.max() - _TIED * scale), task),
         )
 
 

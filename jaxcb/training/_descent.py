@@ -119,6 +119,7 @@ class Descent:
         self._move_to(self._coordinates.start)
         self._actions, self.rounds = plan.problem.task.actions, 0
         self.method = method
+        self._may_switch = method == "auto" and len(self._point) <= _MOST_BY_DIFFERENCES
         if method == "auto":
             plan = make_plan(self.policy, example, setting.spec, runs=1, backend=setting.backend)
             hidden, samples = unreachable(plan.problem)
@@ -201,7 +202,12 @@ class Descent:
         seed = self._rng.integers(2**32, size=2, dtype=np.uint32)
         self.rounds += len(weights) * runs * self._setting.horizon
         with on_named_device(self._setting.backend):
-            return self._slope(points[0], without_labels(envs), weights, seed, runs)
+            regret, slope = self._slope(points[0], without_labels(envs), weights, seed, runs)
+        if self._may_switch and np.isfinite(regret) and not np.isfinite(slope).all():
+            # A root at zero, as of `c * log(t + 1)` in the first round, has no slope in JAX.
+            self.method = "differences"
+            return self.measure(self.ask(), envs, weights, runs)
+        return regret, slope
 
     def tell(self, answer: tuple[np.ndarray, np.ndarray | None]) -> int:
         """Take a step, and give its number."""

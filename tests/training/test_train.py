@@ -178,6 +178,17 @@ def test_training_cannot_learn_where_the_best_action_is_listed():
     assert there.mean < 10 and abs(there.mean - trained.regret) < 4 * error + 1e-3
 
 
+@slow
+def test_a_root_at_zero_is_trained_by_differences():
+    class Rooted(Leaning):
+        def logits(self, state, task, t):
+            return super().logits(state, task, t) + jnp.sqrt(self.place**2 * t)
+
+    env = TabularEnvironment(np.ones((2, 1)), [[0.6], [0.4]])
+    trained = train(Rooted(), env, horizon=20, fields=["place"], steps=30)
+    assert trained.method == "differences" and trained.policy.place == pytest.approx(2, abs=0.5)
+
+
 class Uneven(Leaning):
     def logits(self, state, task, t):
         return jnp.array([self.place, 0])
