@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._engine.result import Result, standard_deviation
+from ._engine.result import Result, independent_units, standard_deviation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,11 +18,6 @@ def by_policy(result: Result, values: np.ndarray) -> Iterator[tuple[str, np.ndar
     rest = values.shape[result.regret.ndim - 1 :]
     shares = values.reshape(result.policies.size, result.instances.size, *rest)
     return zip(result.policies.flat, shares, strict=True)
-
-
-def independent_units(samples: np.ndarray) -> np.ndarray:
-    """Of `[instances, runs, ...]`. One instance's runs are alike, so several go by their means."""
-    return samples[0] if len(samples) == 1 else samples.mean(1, dtype=np.float64)
 
 
 def pooled_error(samples: np.ndarray) -> Any:

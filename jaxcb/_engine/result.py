@@ -32,6 +32,11 @@ def estimate(samples: np.ndarray, axis: int = -1) -> Estimate:
     return Estimate(samples.mean(axis, dtype=np.float64), error)
 
 
+def independent_units(samples: np.ndarray) -> np.ndarray:
+    """Of `[instances, runs, ...]`. One instance's runs are alike, so several go by their means."""
+    return samples[0] if len(samples) == 1 else samples.mean(1, dtype=np.float64)
+
+
 def _rounding(gaps: np.ndarray, optimum: np.ndarray | None) -> np.ndarray:
     """`[*instances, 1]`, the gap that rounding alone may leave."""
     size = np.maximum(0 if optimum is None else np.abs(optimum), np.abs(gaps).max(-1))
@@ -114,7 +119,7 @@ class Result:
     def pooled(self) -> Estimate:
         """`[*policies]`, the mean regret over all instances. Its error covers their spread."""
         runs = self.regret.reshape(*self.policies.shape, self.instances.size, -1)
-        return estimate(runs[..., 0, :] if self.instances.size == 1 else runs.mean(-1))
+        return estimate(independent_units(np.moveaxis(runs, (-2, -1), (0, 1))), axis=0)
 
     @property
     def simple_regret(self) -> np.ndarray:

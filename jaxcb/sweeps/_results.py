@@ -15,7 +15,8 @@ from .._core.errors import InputError, unknown_name
 from .._core.files import PathLike, atomic_write
 from .._core.memory import require_memory
 from .._engine import standard_deviation
-from .._tables import independent_units, measures, outcome_columns, summary_row
+from .._engine.result import independent_units
+from .._tables import measures, outcome_columns, summary_row
 from ..policies._naming import short_name, without_module
 from ._entries import key_and_digest
 from ._manifest import read_manifest, results_folder
