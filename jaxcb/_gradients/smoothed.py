@@ -100,7 +100,7 @@ def smoothed_regret(
     if np.ndim(temperature):
         raise InputError(f"temperature must be one number, got shape {temperature.shape}")
     require_smooth(problem.policy, problem.task)
-    regret, overflow = _checked_regret(
+    regret, overflow = diffuse(
         guard_flat_fields(problem.policy, problem.task),
         problem.env,
         problem.task,
@@ -129,6 +129,7 @@ def environment_obstacle(env: Any) -> str | None:
     )
 
 
+@functools.partial(Jitted, static_argnums=[5])
 def diffuse(
     policy: Policy,
     env: TabularEnvironment,
@@ -137,21 +138,8 @@ def diffuse(
     words: Array | None,
     steps: int,
     program: Any,
-) -> Array:
-    """`smoothed_regret` for checked arguments, the words of the key and the `soft_program`."""
-    return _checked_regret(policy, env, task, temperature, words, steps, program)[0]
-
-
-@functools.partial(Jitted, static_argnums=[5])
-def _checked_regret(
-    policy: Policy,
-    env: TabularEnvironment,
-    task: Task,
-    temperature: Array,
-    words: Array | None,
-    steps: int,
-    program: Any,
 ) -> tuple[Array, Blame]:
+    """`smoothed_regret` for checked arguments, the words of the key and the `soft_program`."""
     arguments = policy, env, task, temperature, words
     regret, overflow = checked(functools.partial(_regret, steps=steps), *arguments)
     if overflow.causes:

@@ -230,7 +230,7 @@ def _loss(goal: _Goal, temperature: Array, words: Array, point: Array) -> Array:
 
     def regret(policy: Policy) -> Array:
         def path(one: Array) -> Array:
-            return diffuse(policy, env, task, temperature, one, _STEPS, goal.programs)
+            return diffuse(policy, env, task, temperature, one, _STEPS, goal.programs)[0]
 
         return jax.vmap(path)(words).mean()
 

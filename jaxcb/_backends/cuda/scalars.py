@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-BOOL, INT, UNSIGNED = np.dtype(bool), np.dtype(np.int32), np.dtype(np.uint32)
+BOOL, INT = np.dtype(bool), np.dtype(np.int32)
 
 # Half precision is left out: XLA may keep extra digits between operations, so that no one result
 # is the right one. Keys and complex numbers are pairs of words, which can be moved and taken apart.
